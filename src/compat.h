@@ -1,0 +1,116 @@
+/*
+ * compat.h
+ *	  Every difference between the supported PostgreSQL majors.
+ */
+#ifndef BGV_COMPAT_H
+#define BGV_COMPAT_H
+
+#include "access/xlog.h"
+#include "common/controldata_utils.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "storage/buf_internals.h"
+#include "storage/ipc.h"
+#include "storage/proc.h"
+#include "utils/guc.h"
+#include "utils/relmapper.h"
+
+#if PG_VERSION_NUM < 140000 || PG_VERSION_NUM >= 190000
+#error "bgverify supports PostgreSQL 14 to 18"
+#endif
+
+#if PG_VERSION_NUM >= 150000
+#include "access/xlogrecovery.h"
+
+/* Has "request" called when the server takes requests for shared memory. */
+#define BGV_HOOK_SHMEM_REQUEST(previous, request)                              \
+	((previous) = shmem_request_hook, shmem_request_hook = (request))
+
+#define BGV_DEFAULT_COLLATION_CHANGED_SQL                                      \
+	"(SELECT datcollversion <> pg_database_collation_actual_version(oid) FROM pg_database WHERE datname = current_database())"
+#else
+#define BGV_HOOK_SHMEM_REQUEST(previous, request)                              \
+	((previous) = NULL, (request) ())
+#define BGV_DEFAULT_COLLATION_CHANGED_SQL "false"
+#define MarkGUCPrefixReserved EmitWarningsOnPlaceholders
+
+/*
+ * The server does not export the end of the record being replayed, but moves
+ * the minimum recovery point there before it writes any page of that record.
+ */
+static inline XLogRecPtr
+GetCurrentReplayRecPtr(TimeLineID *timeline)
+{
+	bool crc_ok;
+	ControlFileData *control = get_controlfile(DataDir, &crc_ok);
+	XLogRecPtr replayed = GetXLogReplayRecPtr(timeline);
+	XLogRecPtr end = Max(replayed, control->minRecoveryPoint);
+
+	pfree(control);
+	return end;
+}
+
+static inline void
+InitMaterializedSRF(FunctionCallInfo fcinfo, bits32 flags)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	MemoryContext caller;
+
+	if (result == NULL || !(result->allowedModes & SFRM_Materialize))
+		elog(ERROR,
+			 "set-valued function called in context that cannot accept a set");
+	caller = MemoryContextSwitchTo(result->econtext->ecxt_per_query_memory);
+	get_call_result_type(fcinfo, NULL, &result->setDesc);
+	result->setResult = tuplestore_begin_heap(true, false, work_mem);
+	result->returnMode = SFRM_Materialize;
+	MemoryContextSwitchTo(caller);
+}
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#include "utils/relfilenumbermap.h"
+#include "varatt.h"
+
+#define BGV_RELMAP_CRC_OFFSET 520
+#else
+#include "utils/relfilenodemap.h"
+
+#define BGV_RELMAP_CRC_OFFSET 504
+#define RelFileLocator RelFileNode
+#define RelidByRelfilenumber RelidByRelfilenode
+#define RelationMapOidToFilenumber RelationMapOidToFilenode
+#define InitBufferTag(tag, locator, fork, block)                               \
+	INIT_BUFFERTAG(*(tag), *(locator), fork, block)
+#define BufferTagsEqual(a, b) BUFFERTAGS_EQUAL(*(a), *(b))
+#define BufTagGetForkNum(tag) ((tag)->forkNum)
+#define BufTagGetRelNumber(tag) ((tag)->rnode.relNode)
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#define BGV_TAG_TABLESPACE(tag) ((tag)->spcOid)
+#define BGV_TAG_DATABASE(tag) ((tag)->dbOid)
+#else
+#define BGV_TAG_TABLESPACE(tag) ((tag)->rnode.spcNode)
+#define BGV_TAG_DATABASE(tag) ((tag)->rnode.dbNode)
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#define BGV_MY_PROC_NUMBER MyProcNumber
+#else
+#include "storage/backendid.h"
+
+#define BGV_MY_PROC_NUMBER MyBackendId
+#define WaitEventExtensionNew(name) ((void) (name), PG_WAIT_EXTENSION)
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#define BGV_INDEX_BEGINSCAN(table, index, snapshot)                            \
+	index_beginscan(table, index, snapshot, NULL, 0, 0)
+#else
+#define BGV_INDEX_BEGINSCAN(table, index, snapshot)                            \
+	index_beginscan(table, index, snapshot, 0, 0)
+#define pgstat_prepare_report_checksum_failure(database) ((void) 0)
+#endif
+
+#endif

@@ -1,0 +1,75 @@
+/*
+ * wait.c
+ *	  The one place where bgverify sleeps.  Used by every process.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "access/xact.h"
+#include "portability/instr_time.h"
+#include "postmaster/interrupt.h"
+#include "storage/latch.h"
+
+#include "compat.h"
+#include "wait.h"
+
+bool bgv_in_worker = false;
+int bgv_reloads = 0;
+
+uint32
+bgv_wait_event(BgvWaitEvent event)
+{
+	static const char *const names[BGV_WAIT_EVENTS] = {
+		"BgverifyIdle",	 "BgverifyThrottle", "BgverifyRead",
+		"BgverifyRetry", "BgverifyWorker",	 "BgverifyHttp",
+	};
+	static uint32 registered[BGV_WAIT_EVENTS];
+
+	if (registered[event] == 0)
+		registered[event] = WaitEventExtensionNew(names[event]);
+	return registered[event];
+}
+
+void
+bgv_handle_interrupts(void)
+{
+	CHECK_FOR_INTERRUPTS();
+
+	/* A session reloads between statements, by itself. */
+	if (ConfigReloadPending && bgv_in_worker && !IsTransactionState())
+	{
+		ConfigReloadPending = false;
+		ProcessConfigFile(PGC_SIGHUP);
+		bgv_reloads++;
+	}
+}
+
+/* Sleeps for at most this long: the latch ends it early, so callers loop. */
+void
+bgv_wait(BgvWaitEvent event, double milliseconds)
+{
+	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+					 (long) ceil(Max(milliseconds, 0)), bgv_wait_event(event));
+	ResetLatch(MyLatch);
+	bgv_handle_interrupts();
+}
+
+/* One step of polling, which slows down as the wait grows long. */
+void
+bgv_wait_since(BgvWaitEvent event, double started_ms)
+{
+	double waited = bgv_clock_ms() - started_ms;
+
+	bgv_wait(event, Min(1 + waited / 200, 250));
+}
+
+/* A clock that never jumps and is the same in every process. */
+double
+bgv_clock_ms(void)
+{
+	instr_time now;
+
+	INSTR_TIME_SET_CURRENT(now);
+	return INSTR_TIME_GET_MILLISEC(now);
+}
