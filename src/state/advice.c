@@ -1,0 +1,107 @@
+/*
+ * advice.c
+ *	  What is at risk and what to do.  Used by every process.
+ *
+ * A command comes last, after "run: ", so that it can be copied whole.  None
+ * destroys data: those that do are in the runbook, with their warnings.
+ */
+#include "postgres.h"
+
+#include "access/xlog.h"
+#include "catalog/pg_class_d.h"
+#include "utils/builtins.h"
+
+#include "state/finding.h"
+
+#define RESTORE                                                                \
+	"Keep your backups from expiring, and restore from one that predates the damage or switch to a standby that verifies clean."
+
+static char *
+cluster_advice(const BgvFinding *finding)
+{
+	if (finding->kind == BGV_KIND_READ_ERROR)
+		return pstrdup(
+			"Files in this directory cannot be verified, and queries on them may fail. Check its permissions, its mount and the kernel log.");
+	if (strcmp(finding->path, "global/pg_control") == 0)
+		return pstrdup(
+			"The server cannot start with this file, so do not stop it. To write the file anew from memory, run: CHECKPOINT;");
+	if (finding->kind == BGV_KIND_COMMIT_LOG)
+		return pstrdup(
+			"Rows of the transactions in this file cannot be read. Restore the file from a backup or a standby; do not fill it with made-up values.");
+	return pstrdup(
+		"New sessions cannot find the system catalogs, so keep those that are open. Restore the file from a standby or a recent backup.");
+}
+
+static char *
+index_advice(const BgvFinding *finding)
+{
+	/* A concurrent build reads the old index's first page, and would fail. */
+	bool blocks_writes = finding->names.needs_plain_reindex ||
+						 finding->first == 0 ||
+						 finding->source == BGV_SOURCE_SEGMENTS ||
+						 finding->fork.fork == INIT_FORKNUM;
+
+	return psprintf(
+		"Queries that use this index may fail or miss rows, but it holds no data of its own. To rebuild it%s, run: REINDEX INDEX %s%s;",
+		blocks_writes ? ", which blocks writes to the table" : "",
+		blocks_writes ? "" : "CONCURRENTLY ", finding->names.relation);
+}
+
+static char *
+table_advice(const BgvFinding *finding)
+{
+	const BgvNames *names = &finding->names;
+	const char *table =
+		names->table_name[0] ? names->table_name : names->relation;
+
+	if (finding->fork.fork == VISIBILITYMAP_FORKNUM)
+		return psprintf(
+			"Index-only scans and vacuum rely on this map, but no row is lost. To have the next vacuum rebuild it, run: CREATE EXTENSION IF NOT EXISTS pg_visibility; SELECT pg_truncate_visibility_map(%s);",
+			quote_literal_cstr(names->relation));
+	if (finding->fork.fork == FSM_FORKNUM)
+		return psprintf(
+			"No row is at risk, and the server rebuilds this map as it goes. To rebuild it now, with the table locked, run: VACUUM FULL %s;",
+			table);
+	if (finding->fork.fork == INIT_FORKNUM)
+		return psprintf(
+			"No row is at risk until a crash resets this unlogged relation from the damaged file. To rewrite it, with the table locked, run: VACUUM FULL %s;",
+			table);
+	if (names->relkind == RELKIND_MATVIEW ||
+		names->table_relkind == RELKIND_MATVIEW)
+		return psprintf(
+			"Rows of this materialized view may be unreadable or missing. To compute them again, run: REFRESH MATERIALIZED VIEW %s;",
+			table);
+	if (names->relkind == RELKIND_SEQUENCE)
+		return pstrdup(
+			"The sequence's position may be lost. Create it again, starting above the highest value in use.");
+	if (finding->kind == BGV_KIND_FUTURE_LSN)
+		return pstrdup(
+			"This file is from a later state of the cluster, or WAL was reset, so rows may be wrong and writing them may stop the server. " RESTORE);
+	return pstrdup(
+		"Rows may be unreadable, wrong or missing; bgverify.affected_rows() lists those of a damaged page. " RESTORE);
+}
+
+char *
+bgv_finding_advice(const BgvFinding *finding, bool repairable)
+{
+	if (finding->source == BGV_SOURCE_OVERFLOW)
+		return pstrdup("The storage is probably failing as a whole. " RESTORE);
+	if (finding->source == BGV_SOURCE_CLUSTER)
+		return cluster_advice(finding);
+	if (finding->kind == BGV_KIND_ORPHAN_FILE)
+		return pstrdup(
+			"No relation uses this file, so it only takes space; a crash can leave such files. If the catalogs verify clean, move it out of the data directory.");
+	if (RecoveryInProgress() && finding->fork.fork != FSM_FORKNUM)
+		return pstrdup(
+			"This standby's copy is damaged, so do not promote it or take backups from it. Check that the primary verifies clean, then rebuild the standby with pg_basebackup.");
+	if (repairable)
+		return psprintf(
+			"The disk copy is damaged, but memory still holds a good one, so do not restart the server. To write it back, run: SELECT * FROM bgverify.repair(" INT64_FORMAT
+			");",
+			finding->id);
+	if (finding->names.relation[0] == '\0')
+		return pstrdup(
+			"The catalog could not be read to name this file, so the database itself may be damaged. " RESTORE);
+	return finding->names.relkind == RELKIND_INDEX ? index_advice(finding)
+												   : table_advice(finding);
+}

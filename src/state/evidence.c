@@ -1,0 +1,133 @@
+/*
+ * evidence.c
+ *	  Keeps a file for each bad page, up to a bound.  Whoever opens a finding
+ *	  writes them, and the reporter prunes them.  Evidence is never worth an
+ *	  error, so failures are ignored.
+ */
+#include "postgres.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "storage/fd.h"
+
+#include "state/evidence.h"
+#include "state/shared.h"
+#include "state/store.h"
+#include "storage/ownfile.h"
+
+#define EVIDENCE_DIRECTORY BGV_DIRECTORY "/evidence"
+#define MAX_PAGES 1024
+
+static char *
+path_of(const BgvEvidence *evidence)
+{
+	return psprintf(EVIDENCE_DIRECTORY "/" INT64_FORMAT "-%u",
+					evidence->finding_id, evidence->block);
+}
+
+/* What is already kept is never overwritten. */
+void
+bgv_evidence_keep(int64 finding_id, BlockNumber block, const char *page)
+{
+	char *path = path_of(&(BgvEvidence){finding_id, block});
+	bool room;
+	bool kept = false;
+	int fd;
+
+	BGV_LOCKED(room = bgv_shared->live.evidence_pages++ < MAX_PAGES);
+	if (room)
+	{
+		(void) MakePGDirectory(BGV_DIRECTORY);
+		(void) MakePGDirectory(EVIDENCE_DIRECTORY);
+		fd = BasicOpenFile(path, O_WRONLY | O_CREAT | O_EXCL);
+		if (fd >= 0)
+		{
+			kept = write(fd, page, BLCKSZ) == BLCKSZ;
+			close(fd);
+			if (!kept)
+				unlink(path);
+		}
+	}
+	if (!kept)
+		BGV_LOCKED(bgv_shared->live.evidence_pages--);
+	pfree(path);
+}
+
+static int
+compare_evidence(const void *a, const void *b)
+{
+	const BgvEvidence *left = a;
+	const BgvEvidence *right = b;
+
+	if (left->finding_id != right->finding_id)
+		return left->finding_id < right->finding_id ? -1 : 1;
+	return (left->block > right->block) - (left->block < right->block);
+}
+
+/* All that is kept, oldest finding first. */
+BgvEvidence *
+bgv_evidence_list(int *count)
+{
+	int capacity = 2 * MAX_PAGES;
+	BgvEvidence *list = palloc(capacity * sizeof(BgvEvidence));
+	DIR *directory = AllocateDir(EVIDENCE_DIRECTORY);
+	struct dirent *entry;
+
+	*count = 0;
+	while (directory != NULL && *count < capacity &&
+		   (entry = readdir(directory)) != NULL)
+	{
+		char *rest;
+		int64 id = strtoll(entry->d_name, &rest, 10);
+
+		if (id > 0 && *rest == '-')
+			list[(*count)++] = (BgvEvidence){id, strtoul(rest + 1, NULL, 10)};
+	}
+	FreeDir(directory);
+	qsort(list, *count, sizeof(BgvEvidence), compare_evidence);
+	return list;
+}
+
+bool
+bgv_evidence_read(const BgvEvidence *evidence, char *page)
+{
+	StringInfoData bytes;
+	bool whole = bgv_read_file(path_of(evidence), BLCKSZ, &bytes) == 0 &&
+				 bytes.len == BLCKSZ;
+
+	if (whole)
+		memcpy(page, bytes.data, BLCKSZ);
+	pfree(bytes.data);
+	return whole;
+}
+
+/* Makes room for new evidence by removing the oldest of closed findings. */
+void
+bgv_evidence_prune(void)
+{
+	int count;
+	BgvEvidence *list = bgv_evidence_list(&count);
+	int left = count;
+
+	for (int i = 0; i < count && left > MAX_PAGES / 2; i++)
+	{
+		BgvFinding finding;
+
+		if (!bgv_store_get(list[i].finding_id, &finding) ||
+			!bgv_finding_is_open(&finding))
+			left -= unlink(path_of(&list[i])) == 0;
+	}
+	BGV_LOCKED(bgv_shared->live.evidence_pages = left);
+}
+
+/* Finding ids start again, so the old pages would be taken for new ones. */
+void
+bgv_evidence_discard_all(void)
+{
+	struct stat status;
+
+	if (stat(EVIDENCE_DIRECTORY, &status) == 0)
+		(void) rmtree(EVIDENCE_DIRECTORY, true);
+}

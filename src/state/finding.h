@@ -1,0 +1,149 @@
+/*
+ * finding.h
+ *	  A piece of confirmed damage.  The values of these enums are stored in
+ *	  the state file: add new ones at the end.
+ */
+#ifndef BGV_FINDING_H
+#define BGV_FINDING_H
+
+#include "access/xlogdefs.h"
+
+#include "state/row.h"
+#include "storage/relfile.h"
+
+typedef enum BgvSeverity
+{
+	BGV_INFO,
+	BGV_WARNING,
+	BGV_ERROR,
+	BGV_SEVERITIES
+} BgvSeverity;
+
+typedef enum BgvKind
+{
+	BGV_KIND_CHECKSUM,
+	BGV_KIND_HEADER,
+	BGV_KIND_READ_ERROR,
+	BGV_KIND_ZEROED_PAGE,
+	BGV_KIND_MISSING_FILE,
+	BGV_KIND_FILE_SIZE,
+	BGV_KIND_FUTURE_LSN,
+	BGV_KIND_LOST_WRITE,
+	BGV_KIND_STRUCTURE,
+	BGV_KIND_CONTROL_FILE,
+	BGV_KIND_COMMIT_LOG,
+	BGV_KIND_ORPHAN_FILE,
+	BGV_KIND_HEAP,
+	BGV_KIND_INDEX,
+	BGV_KIND_VISIBILITY_MAP,
+	BGV_KINDS
+} BgvKind;
+
+/* The check that found it, and that can therefore tell when it is gone. */
+typedef enum BgvSource
+{
+	BGV_SOURCE_PAGES,
+	BGV_SOURCE_TAIL,
+	BGV_SOURCE_SEGMENTS,
+	BGV_SOURCE_ORPHANS,
+	BGV_SOURCE_CLUSTER, /* directories, and files that are not relations */
+	BGV_SOURCE_DEEP,
+	BGV_SOURCE_CRASH,	 /* a deep check crashed its process */
+	BGV_SOURCE_OVERFLOW, /* stands for all that found no room */
+	BGV_SOURCES
+} BgvSource;
+
+typedef enum BgvClosedReason
+{
+	BGV_STILL_OPEN,
+	BGV_CLOSED_VERIFIED,
+	BGV_CLOSED_DROPPED,
+	BGV_CLOSED_REPAIRED,
+	BGV_CLOSED_MERGED,
+	BGV_CLOSED_REASONS
+} BgvClosedReason;
+
+/* Where memory held a trustworthy copy when the pages were last examined. */
+typedef enum BgvCopy
+{
+	BGV_COPY_NONE,
+	BGV_COPY_BUFFER,
+	BGV_COPY_CACHE,
+	BGV_COPIES
+} BgvCopy;
+
+#define BGV_QUALIFIED_NAME_SIZE (4 * NAMEDATALEN + 8)
+#define BGV_SENTENCE_SIZE 256
+
+/* Whose file it is.  Left empty when the catalog cannot be read. */
+typedef struct BgvNames
+{
+	Oid relid;
+	char relkind;
+	char table_relkind;
+	bool needs_plain_reindex; /* REINDEX CONCURRENTLY refuses it */
+	char datname[NAMEDATALEN];
+	char relation[BGV_QUALIFIED_NAME_SIZE];
+	char table_name[BGV_QUALIFIED_NAME_SIZE];
+} BgvNames;
+
+typedef struct BgvFinding
+{
+	int64 id;
+	BgvKind kind;
+	BgvSeverity severity;
+	BgvSource source;
+	BgvFork fork;	   /* its number is 0 if this is no relation's file */
+	BlockNumber first; /* InvalidBlockNumber for a file as a whole */
+	BlockNumber last;
+	bool has_gaps; /* merged past the limit, so it spans sound pages */
+	BgvCopy copy;
+
+	/* Tells a restored page from one that was merely written again. */
+	XLogRecPtr wal_end;
+
+	XLogRecPtr stale_lsn; /* on disk, for a lost write */
+	bool buffer_lost; /* so no later write can bring the old contents back */
+
+	TimestampTz first_seen;
+	TimestampTz last_seen;
+	TimestampTz acknowledged_at;
+	TimestampTz closed_at;
+	BgvClosedReason closed_reason;
+
+	int64 alert_id; /* its own id, its storm's, or 0 until announced */
+	TimestampTz announced_at;
+	bool close_announced;
+	bool in_history; /* as it is now */
+	uint32 version;
+
+	BgvNames names;
+	char path[BGV_PATH_SIZE];
+	char detail[BGV_SENTENCE_SIZE];
+	char note[BGV_SENTENCE_SIZE];
+} BgvFinding;
+
+extern const char *const bgv_severity_names[BGV_SEVERITIES];
+extern const char *const bgv_kind_names[BGV_KINDS];
+extern const char *const bgv_closed_reason_names[BGV_CLOSED_REASONS];
+
+extern void bgv_finding_init(BgvFinding *finding, BgvKind kind,
+							 BgvSource source, const BgvFork *fork,
+							 BlockNumber first, BlockNumber last);
+extern void bgv_finding_set_blocks(BgvFinding *finding, BlockNumber first,
+								   BlockNumber last);
+extern bool bgv_finding_is_repairable(const BgvFinding *finding);
+extern char *bgv_finding_summary(const BgvFinding *finding);
+extern void bgv_finding_columns(BgvRow *row, const BgvFinding *finding);
+extern void bgv_finding_closing_columns(BgvRow *row, const BgvFinding *finding);
+
+/* advice.c */
+extern char *bgv_finding_advice(const BgvFinding *finding, bool repairable);
+
+static inline bool
+bgv_finding_is_open(const BgvFinding *finding)
+{
+	return finding->closed_reason == BGV_STILL_OPEN;
+}
+
+#endif

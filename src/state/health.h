@@ -1,0 +1,61 @@
+/*
+ * health.h
+ *	  The node's state, summed up.
+ */
+#ifndef BGV_HEALTH_H
+#define BGV_HEALTH_H
+
+#include "state/shared.h"
+#include "state/store.h"
+
+/* The sweeper shows that it lives at least this often. */
+#define BGV_HEARTBEAT_MS 5000
+
+typedef enum BgvHealth
+{
+	BGV_HEALTH_OK,
+	BGV_HEALTH_UNKNOWN,
+	BGV_HEALTH_WARNING,
+	BGV_HEALTH_CORRUPT,
+	BGV_HEALTHS
+} BgvHealth;
+
+/* Trouble with verification itself, which no finding stands for. */
+typedef enum BgvTrouble
+{
+	BGV_TROUBLE_NONE,
+	BGV_TROUBLE_STOPPED,
+	BGV_TROUBLE_OVERDUE,
+	BGV_TROUBLE_INCOMPLETE,
+	BGV_TROUBLES
+} BgvTrouble;
+
+typedef struct BgvStatus
+{
+	TimestampTz now;
+	BgvLive live;
+	BgvFindingCounts findings;
+	BgvPass current;
+	BgvPass last;
+	bool paused;
+	bool start_requested;
+	TimestampTz last_started;
+	TimestampTz last_complete;
+	TimestampTz covered_since; /* the last complete pass, or the first start */
+	int64 passes_finished;
+	int64 pages_verified;
+	char deep_missing[BGV_SENTENCE_SIZE];
+} BgvStatus;
+
+extern const char *const bgv_health_names[BGV_HEALTHS];
+
+extern void bgv_status_read(BgvStatus *status);
+extern bool bgv_is_overdue(TimestampTz covered_since, TimestampTz now);
+extern bool bgv_status_is_stopped(const BgvStatus *status);
+extern TimestampTz bgv_status_next_pass(const BgvStatus *status);
+extern BgvTrouble bgv_status_trouble(const BgvStatus *status,
+									 const char **reason);
+extern BgvHealth bgv_status_health(const BgvStatus *status,
+								   const char **reason);
+
+#endif

@@ -1,0 +1,182 @@
+/*
+ * statefile.c
+ *	  The postmaster loads the state file whenever it makes shared memory, and
+ *	  the reporter saves it.  Neither may fail for the file's sake.
+ */
+#include "postgres.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "access/xlog.h"
+#include "storage/fd.h"
+#include "utils/timestamp.h"
+
+#include "state/codec.h"
+#include "state/evidence.h"
+#include "state/ledger.h"
+#include "state/statefile.h"
+#include "storage/ownfile.h"
+#include "text.h"
+
+#define STATE_PATH BGV_DIRECTORY "/state"
+#define SET_ASIDE_PATH STATE_PATH ".damaged"
+
+/* A fresh mapping is zero without being touched, and is given back whole. */
+static BgvSavedState *
+allocate_state(void)
+{
+	void *memory = mmap(NULL, sizeof(BgvSavedState), PROT_READ | PROT_WRITE,
+						MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (memory == MAP_FAILED)
+		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
+	return memory;
+}
+
+/* No copy has the same, and pg_rewind brings in the other node's. */
+static uint32
+directory_identity(void)
+{
+	BlockNumber blocks;
+	uint32 identity;
+
+	(void) MakePGDirectory(BGV_DIRECTORY);
+	(void) bgv_stat_file(AT_FDCWD, BGV_DIRECTORY, &blocks, &identity);
+	return identity;
+}
+
+static void
+start_afresh(void)
+{
+	BgvNode *node = &bgv_shared->node;
+	uint64 random = 0;
+
+	node->created_at = GetCurrentTimestamp();
+	(void) pg_strong_random(&random, sizeof(random));
+
+	/* Short enough for a JSON number to hold exactly. */
+	node->id = (int64) ((random ^ node->created_at) >> 16);
+	unlink(BGV_LEDGER_PATH);
+	bgv_evidence_discard_all();
+	pg_atomic_write_u64(&bgv_shared->changes, 1);
+}
+
+static void
+install(BgvSavedState *state)
+{
+	bgv_shared->node = state->node;
+	memcpy(bgv_outbox, &state->outbox,
+		   offsetof(BgvOutbox, events) +
+			   state->outbox.count * sizeof(BgvEvent));
+	for (int i = 0; i < state->suspect_count; i++)
+	{
+		state->suspects[i].serial = ++bgv_suspects->last_serial;
+		state->suspects[i].raised_at = bgv_shared->live.heartbeat;
+		bgv_suspects->items[bgv_suspects->count++] = state->suspects[i];
+	}
+	bgv_store_restore(state->findings, state->finding_count,
+					  state->last_finding_id);
+}
+
+static void
+report_damage(const char *fault)
+{
+	BGV_PRINT_TEXT(bgv_shared->live.state_damage,
+				   "the state file \"%s\" could not be loaded (%s)", STATE_PATH,
+				   fault);
+	ereport(WARNING, errcode(ERRCODE_DATA_CORRUPTED),
+			errmsg("bgverify could not load its state file \"%s\": %s",
+				   STATE_PATH, fault),
+			errdetail("It is kept as \"%s\", and verification starts afresh.",
+					  SET_ASIDE_PATH));
+	rename(STATE_PATH, SET_ASIDE_PATH);
+}
+
+void
+bgv_statefile_load(void)
+{
+	BgvSavedState *state = allocate_state();
+	StringInfoData bytes;
+	int error = bgv_read_file(STATE_PATH, sizeof(BgvSavedState), &bytes);
+	const char *fault = error != 0
+							? strerror(error)
+							: bgv_state_decode(bytes.data, bytes.len, state);
+
+	if (fault != NULL)
+	{
+		if (error != ENOENT)
+			report_damage(fault);
+		start_afresh();
+	}
+	else if (state->identity != directory_identity() ||
+			 access(BACKUP_LABEL_FILE, F_OK) == 0)
+	{
+		ereport(
+			LOG,
+			errmsg("bgverify starts afresh, as this data directory is a copy"));
+		unlink(STATE_PATH);
+		start_afresh();
+	}
+	else
+		install(state);
+	pfree(bytes.data);
+	munmap(state, sizeof(BgvSavedState));
+}
+
+/*
+ * Damage moves from the pass's position to the suspects and on to the
+ * findings.  Copying in that order can see it twice, but cannot miss it.
+ */
+static void
+collect(BgvSavedState *state)
+{
+	int cursor = 0;
+
+	state->identity = directory_identity();
+	BGV_LOCKED(state->node = bgv_shared->node);
+	state->suspect_count = bgv_suspects_copy(bgv_suspects, state->suspects);
+	while (state->finding_count < BGV_FINDING_SLOTS &&
+		   bgv_store_next(&cursor, NULL, NULL,
+						  &state->findings[state->finding_count]))
+		state->finding_count++;
+	state->last_finding_id = bgv_store_counts().last_id;
+
+	BGV_LOCKED(memcpy(&state->outbox, bgv_outbox, offsetof(BgvOutbox, count)));
+	for (int i = 0; i < bgv_outbox->count; i++)
+	{
+		if (!bgv_outbox->events[i].refresh)
+			state->outbox.events[state->outbox.count++] = bgv_outbox->events[i];
+	}
+}
+
+bool
+bgv_statefile_save(void)
+{
+	BgvSavedState *state = allocate_state();
+	char problem[BGV_SENTENCE_SIZE] = "";
+	bool failed_before = bgv_shared->live.state_error[0] != '\0';
+	StringInfoData bytes;
+	int error;
+
+	collect(state);
+	initStringInfo(&bytes);
+	bgv_state_encode(state, &bytes);
+	munmap(state, sizeof(BgvSavedState));
+	error = bgv_replace_file(STATE_PATH, bytes.data, bytes.len);
+	pfree(bytes.data);
+
+	if (error != 0)
+		BGV_PRINT_TEXT(problem, "could not write the state file \"%s\" (%s)",
+					   STATE_PATH, strerror(error));
+	BGV_LOCKED(BGV_COPY_TEXT(bgv_shared->live.state_error, problem));
+	if (error != 0 && !failed_before)
+		ereport(
+			WARNING, errcode(ERRCODE_IO_ERROR), errmsg("bgverify %s", problem),
+			errdetail(
+				"Verification and alerts go on, but a restart would lose their state."));
+	else if (error == 0 && failed_before)
+		ereport(LOG, errmsg("bgverify can write its state file again"));
+	return error == 0;
+}

@@ -1,0 +1,556 @@
+/*
+ * store.c
+ *	  Opens, merges and closes findings, and logs each opening and closing.
+ *	  Used by every process.
+ *
+ * A finding stays in one slot for life.  The open ones are also listed in
+ * order of file, group and block, so that a neighbour is found by bisection.
+ * Readers copy one finding at a time, so the lock is never held for long.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_class_d.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "state/shared.h"
+#include "state/store.h"
+#include "text.h"
+#include "wait.h"
+
+typedef struct Store
+{
+	LWLock *lock;
+	BgvFindingCounts counts;
+	int slots_used;
+	int open_count;
+	uint16 open[BGV_FINDING_SLOTS];
+	int64 ids[BGV_FINDING_SLOTS]; /* 0 for a free slot */
+	BgvFinding slots[BGV_FINDING_SLOTS];
+} Store;
+
+static Store *store;
+
+Size
+bgv_store_size(void)
+{
+	return sizeof(Store);
+}
+
+void
+bgv_store_init(LWLock *lock)
+{
+	store = bgv_shared_allocate("bgverify findings", sizeof(Store),
+								offsetof(Store, slots));
+	store->lock = lock;
+}
+
+/*
+ * One page of noise in 65,535 has the right checksum and fails only on its
+ * header.  It must not split the finding around it.
+ */
+static int
+group_of(const BgvFinding *finding)
+{
+	int kind =
+		finding->kind == BGV_KIND_HEADER ? BGV_KIND_CHECKSUM : finding->kind;
+
+	return (kind * BGV_SOURCES + (int) finding->source) * BGV_SEVERITIES +
+		   (int) finding->severity;
+}
+
+/* Findings that are equal here become one where their blocks touch. */
+static int
+compare_groups(const BgvFinding *a, const BgvFinding *b)
+{
+	int order = bgv_fork_compare(&a->fork, &b->fork);
+
+	if (order == 0)
+		order = group_of(a) - group_of(b);
+	if (order == 0 && !OidIsValid(a->fork.number))
+		order = strcmp(a->path, b->path);
+	return order;
+}
+
+static BgvFinding *
+open_at(int place)
+{
+	return &store->slots[store->open[place]];
+}
+
+/* The first place in the list whose finding comes after this one. */
+static int
+place_after(const BgvFinding *finding)
+{
+	int low = 0;
+	int high = store->open_count;
+
+	while (low < high)
+	{
+		int middle = (low + high) / 2;
+		int order = compare_groups(open_at(middle), finding);
+
+		if (order < 0 ||
+			(order == 0 && open_at(middle)->first <= finding->first))
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+static BgvFinding *
+same_group_at(int place, const BgvFinding *finding)
+{
+	if (place < 0 || place >= store->open_count ||
+		compare_groups(open_at(place), finding) != 0)
+		return NULL;
+	return open_at(place);
+}
+
+static void
+list_as_open(const BgvFinding *finding)
+{
+	int place = place_after(finding);
+
+	memmove(&store->open[place + 1], &store->open[place],
+			(store->open_count++ - place) * sizeof(uint16));
+	store->open[place] = finding - store->slots;
+	store->counts.open[finding->severity]++;
+}
+
+static void
+unlist(const BgvFinding *finding)
+{
+	int place = place_after(finding) - 1;
+
+	while (open_at(place) != finding)
+		place--;
+	memmove(&store->open[place], &store->open[place + 1],
+			(--store->open_count - place) * sizeof(uint16));
+	store->counts.open[finding->severity]--;
+}
+
+static BgvFinding *
+find_by_id(int64 id)
+{
+	for (int slot = 0; slot < store->slots_used; slot++)
+	{
+		if (store->ids[slot] == id)
+			return &store->slots[slot];
+	}
+	return NULL;
+}
+
+/* With no slot free, the finding that closed first makes way. */
+static BgvFinding *
+free_slot(void)
+{
+	BgvFinding *chosen = find_by_id(0);
+
+	if (chosen != NULL)
+		return chosen;
+	if (store->slots_used < BGV_FINDING_SLOTS)
+		return &store->slots[store->slots_used++];
+	for (BgvFinding *finding = store->slots;
+		 finding < store->slots + BGV_FINDING_SLOTS; finding++)
+	{
+		if (!bgv_finding_is_open(finding) &&
+			(chosen == NULL || finding->closed_at < chosen->closed_at))
+			chosen = finding;
+	}
+	return chosen;
+}
+
+static void
+put(BgvFinding *slot, const BgvFinding *finding)
+{
+	*slot = *finding;
+	store->ids[slot - store->slots] = finding->id;
+	if (bgv_finding_is_open(slot))
+		list_as_open(slot);
+}
+
+/* Runs in the postmaster, before any other process exists. */
+void
+bgv_store_restore(const BgvFinding *findings, int count, int64 last_id)
+{
+	for (int i = 0; i < count; i++)
+		put(&store->slots[store->slots_used++], &findings[i]);
+	store->counts.last_id = last_id;
+}
+
+static void
+mark_changed(BgvFinding *finding)
+{
+	finding->in_history = false;
+	finding->version++;
+	store->counts.changes++;
+}
+
+BgvFindingCounts
+bgv_store_counts(void)
+{
+	BgvFindingCounts counts;
+
+	LWLockAcquire(store->lock, LW_SHARED);
+	counts = store->counts;
+	LWLockRelease(store->lock);
+	return counts;
+}
+
+/* A session gets its findings as rows, so it sends these to the log only. */
+static void
+log_opening(const BgvFinding *finding)
+{
+	char *summary = bgv_finding_summary(finding);
+	char *advice =
+		bgv_finding_advice(finding, bgv_finding_is_repairable(finding));
+	int level = bgv_in_worker ? WARNING : LOG_SERVER_ONLY;
+
+	ereport(finding->severity == BGV_INFO ? LOG_SERVER_ONLY : level,
+			errcode(finding->names.relkind == RELKIND_INDEX
+						? ERRCODE_INDEX_CORRUPTED
+						: ERRCODE_DATA_CORRUPTED),
+			errmsg("bgverify finding " INT64_FORMAT " opened (%s): %s",
+				   finding->id, bgv_severity_names[finding->severity], summary),
+			errdetail("File \"%s\": %s.", finding->path, finding->detail),
+			errhint("%s", advice), errhidestmt(true));
+	pfree(summary);
+	pfree(advice);
+}
+
+static BgvFinding
+overflow_finding(const BgvFinding *cause)
+{
+	BgvFinding finding = {
+		.kind = BGV_KIND_READ_ERROR,
+		.severity = BGV_ERROR,
+		.source = BGV_SOURCE_OVERFLOW,
+		.first = InvalidBlockNumber,
+		.last = InvalidBlockNumber,
+		.path = ".",
+	};
+
+	BGV_PRINT_TEXT(
+		finding.detail,
+		"%d findings are open, and there is no room for more; the latest left out is %s in %s",
+		BGV_MAX_OPEN, bgv_kind_names[cause->kind], cause->path);
+	return finding;
+}
+
+static bool
+reaches(const BgvFinding *earlier, const BgvFinding *later)
+{
+	return (uint64) earlier->last + 1 >= later->first;
+}
+
+/* The open finding that should take in this one, if any. */
+static BgvFinding *
+merge_target(const BgvFinding *finding)
+{
+	int place = place_after(finding);
+	BgvFinding *before = same_group_at(place - 1, finding);
+	BgvFinding *after = same_group_at(place, finding);
+
+	if (before != NULL && reaches(before, finding))
+		return before;
+	if (after != NULL && reaches(finding, after))
+		return after;
+	if (store->open_count < BGV_MAX_SEPARATE)
+		return NULL;
+	return before != NULL ? before : after;
+}
+
+/* Takes over what a new look at the damage has shown. */
+static void
+refresh(BgvFinding *target, const BgvFinding *seen, BlockNumber first,
+		BlockNumber last)
+{
+	unlist(target);
+	bgv_finding_set_blocks(target, first, last);
+	list_as_open(target);
+	if (OidIsValid(seen->names.relid))
+		target->names = seen->names;
+	target->last_seen = GetCurrentTimestamp();
+	mark_changed(target);
+}
+
+static void
+merge(BgvFinding *target, const BgvFinding *seen)
+{
+	bool whole = seen->first <= target->first && seen->last >= target->last;
+
+	target->has_gaps |=
+		seen->has_gaps || !reaches(target, seen) || !reaches(seen, target);
+	target->buffer_lost |= seen->buffer_lost;
+	target->stale_lsn = Max(target->stale_lsn, seen->stale_lsn);
+	if (whole || seen->copy == BGV_COPY_NONE)
+		target->copy = seen->copy;
+	if (whole)
+		BGV_COPY_TEXT(target->detail, seen->detail);
+	refresh(target, seen, Min(target->first, seen->first),
+			Max(target->last, seen->last));
+}
+
+/* Takes in the next finding if the target now reaches it.  Returns its id. */
+static int64
+absorb_next(BgvFinding *target)
+{
+	BgvFinding *next = same_group_at(place_after(target), target);
+
+	if (next == NULL || !reaches(target, next))
+		return 0;
+	merge(target, next);
+	return next->id;
+}
+
+/*
+ * Records confirmed damage, as a new finding or as part of an open one.  On
+ * return "finding" is the stored one.  Returns true if it is new.
+ */
+bool
+bgv_store_record(BgvFinding *finding)
+{
+	BgvFinding *target;
+	int64 absorbed = 0;
+
+	LWLockAcquire(store->lock, LW_EXCLUSIVE);
+	target = merge_target(finding);
+	if (target == NULL && store->open_count >= BGV_MAX_OPEN)
+	{
+		/* Information is not worth an error of its own. */
+		if (finding->severity == BGV_INFO)
+		{
+			LWLockRelease(store->lock);
+			return false;
+		}
+		*finding = overflow_finding(finding);
+		target = merge_target(finding);
+	}
+	if (target != NULL)
+	{
+		merge(target, finding);
+		absorbed = absorb_next(target);
+		*finding = *target;
+	}
+	else
+	{
+		finding->id = ++store->counts.last_id;
+		finding->first_seen = finding->last_seen = GetCurrentTimestamp();
+		mark_changed(finding);
+		put(free_slot(), finding);
+	}
+	LWLockRelease(store->lock);
+	bgv_state_changed();
+
+	while (absorbed != 0)
+	{
+		bgv_store_close(absorbed, BGV_CLOSED_MERGED);
+		LWLockAcquire(store->lock, LW_EXCLUSIVE);
+		absorbed = target->id == finding->id && bgv_finding_is_open(target)
+					   ? absorb_next(target)
+					   : 0;
+		LWLockRelease(store->lock);
+	}
+	if (target != NULL)
+		return false;
+	log_opening(finding);
+	if (finding->kind == BGV_KIND_CHECKSUM)
+	{
+		pgstat_prepare_report_checksum_failure(finding->fork.database);
+		pgstat_report_checksum_failures_in_db(finding->fork.database, 1);
+	}
+	return true;
+}
+
+/*
+ * Stores the result of rechecking a copy of an open finding.  If damage was
+ * added to the finding meanwhile, its blocks stay as they are.
+ */
+void
+bgv_store_update(const BgvFinding *finding)
+{
+	BgvFinding *target = bgv_store_begin_edit(finding->id);
+
+	if (target != NULL && bgv_finding_is_open(target) &&
+		target->version == finding->version)
+	{
+		target->copy = finding->copy;
+		target->buffer_lost = finding->buffer_lost;
+		refresh(target, finding, finding->first, finding->last);
+	}
+	bgv_store_end_edit(target, false);
+}
+
+void
+bgv_store_close(int64 id, BgvClosedReason reason)
+{
+	BgvFinding *finding = bgv_store_begin_edit(id);
+	BgvFinding closed;
+	char *summary;
+
+	if (finding == NULL || !bgv_finding_is_open(finding))
+	{
+		/* A pass may see the good page before repair() has returned. */
+		bool credit = finding != NULL && reason == BGV_CLOSED_REPAIRED;
+
+		if (credit)
+			finding->closed_reason = reason;
+		bgv_store_end_edit(finding, credit);
+		return;
+	}
+	unlist(finding);
+	finding->closed_at = GetCurrentTimestamp();
+	finding->closed_reason = reason;
+	closed = *finding;
+	bgv_store_end_edit(finding, true);
+
+	summary = bgv_finding_summary(&closed);
+	ereport(LOG_SERVER_ONLY,
+			errmsg("bgverify finding " INT64_FORMAT " closed (%s): %s", id,
+				   bgv_closed_reason_names[reason], summary),
+			errhidestmt(true));
+	pfree(summary);
+}
+
+/*
+ * A check that began at "since" has run to its end, for one fork or, with
+ * NULL, for all.  Closes what it had found before and did not find again.
+ */
+void
+bgv_store_close_unseen(BgvSource source, const BgvFork *fork, TimestampTz since)
+{
+	BgvFinding finding;
+	int cursor = 0;
+
+	while (bgv_store_next_of(&cursor, fork, &finding))
+	{
+		if (finding.source == source && finding.last_seen < since &&
+			(fork == NULL || finding.fork.fork == fork->fork))
+			bgv_store_close(finding.id, BGV_CLOSED_VERIFIED);
+	}
+}
+
+/* Frees the slot of a closed finding. */
+void
+bgv_store_forget(int64 id)
+{
+	BgvFinding *finding = bgv_store_begin_edit(id);
+
+	if (finding != NULL)
+		store->ids[finding - store->slots] = 0;
+	bgv_store_end_edit(finding, false);
+}
+
+bool
+bgv_store_get(int64 id, BgvFinding *finding)
+{
+	BgvFinding *stored = bgv_store_begin_edit(id);
+
+	if (stored != NULL)
+		*finding = *stored;
+	LWLockRelease(store->lock);
+	return stored != NULL;
+}
+
+/* Copies the next finding that the filter, if any, accepts under the lock. */
+bool
+bgv_store_next(int *cursor, BgvFindingFilter filter, const void *argument,
+			   BgvFinding *finding)
+{
+	bool found = false;
+
+	LWLockAcquire(store->lock, LW_SHARED);
+	for (; !found && *cursor < store->slots_used; ++*cursor)
+	{
+		found = store->ids[*cursor] != 0 &&
+				(filter == NULL || filter(&store->slots[*cursor], argument));
+		if (found)
+			*finding = store->slots[*cursor];
+	}
+	LWLockRelease(store->lock);
+	return found;
+}
+
+static bool
+is_open(const BgvFinding *finding, const void *relation)
+{
+	return bgv_finding_is_open(finding) &&
+		   (relation == NULL || bgv_same_relation(&finding->fork, relation));
+}
+
+bool
+bgv_store_next_open(int *cursor, BgvFinding *finding)
+{
+	return bgv_store_next(cursor, is_open, NULL, finding);
+}
+
+/* The next open finding in any fork of a relation's files. */
+bool
+bgv_store_next_of(int *cursor, const BgvFork *relation, BgvFinding *finding)
+{
+	return bgv_store_next(cursor, is_open, relation, finding);
+}
+
+static bool
+is_open_in(const BgvFinding *finding, const void *argument)
+{
+	const Oid *place = argument;
+
+	return bgv_finding_is_open(finding) && finding->fork.database == place[0] &&
+		   (!OidIsValid(place[1]) || finding->names.relid == place[1]);
+}
+
+/* The next open finding of a database or, given a relid, of one relation. */
+bool
+bgv_store_next_in(int *cursor, Oid database, Oid relid, BgvFinding *finding)
+{
+	Oid place[] = {database, relid};
+
+	return bgv_store_next(cursor, is_open_in, place, finding);
+}
+
+/* Is this block already part of an open finding of this kind? */
+bool
+bgv_store_covers(const BgvFork *fork, BgvKind kind, BlockNumber block)
+{
+	BgvFinding probe = {.kind = kind,
+						.source = BGV_SOURCE_PAGES,
+						.fork = *fork,
+						.first = block};
+	bool covered = false;
+
+	LWLockAcquire(store->lock, LW_SHARED);
+	for (probe.severity = 0; !covered && probe.severity < BGV_SEVERITIES;
+		 probe.severity++)
+	{
+		const BgvFinding *before =
+			same_group_at(place_after(&probe) - 1, &probe);
+
+		covered = before != NULL && before->last >= block;
+	}
+	LWLockRelease(store->lock);
+	return covered;
+}
+
+/*
+ * Locks the store until bgv_store_end_edit(), even if there is no such
+ * finding.  The caller must not change its file, kind, severity or blocks.
+ */
+BgvFinding *
+bgv_store_begin_edit(int64 id)
+{
+	LWLockAcquire(store->lock, LW_EXCLUSIVE);
+	return id > 0 ? find_by_id(id) : NULL;
+}
+
+void
+bgv_store_end_edit(BgvFinding *finding, bool users_see_it)
+{
+	if (finding != NULL && users_see_it)
+		mark_changed(finding);
+	LWLockRelease(store->lock);
+	if (finding != NULL)
+		bgv_state_changed();
+}

@@ -1,0 +1,200 @@
+/*
+ * suspects.c
+ *	  A bounded queue of suspects.  Readers add to it, and a process in the
+ *	  right database works it off.
+ */
+#include "postgres.h"
+
+#include "utils/timestamp.h"
+
+#include "state/shared.h"
+#include "state/suspects.h"
+#include "storage/wal.h"
+
+/* A run of bad pages that keeps growing is examined after this long. */
+#define LONGEST_GROWTH_MS 30000
+
+BgvSuspects *bgv_suspects;
+
+void
+bgv_suspects_init(LWLock *lock)
+{
+	bgv_suspects = bgv_shared_allocate("bgverify suspects", sizeof(BgvSuspects),
+									   offsetof(BgvSuspects, items));
+	bgv_suspects->lock = lock;
+}
+
+BgvSuspects *
+bgv_suspects_private(void)
+{
+	return memset(palloc(sizeof(BgvSuspects)), 0, offsetof(BgvSuspects, items));
+}
+
+static void
+lock_queue(BgvSuspects *queue)
+{
+	if (queue->lock != NULL)
+		LWLockAcquire(queue->lock, LW_EXCLUSIVE);
+}
+
+static void
+unlock_queue(BgvSuspects *queue)
+{
+	if (queue->lock != NULL)
+		LWLockRelease(queue->lock);
+}
+
+static int64
+pages_of(const BgvSuspect *suspect)
+{
+	return (int64) suspect->last - suspect->first + 1;
+}
+
+/* Only a page that could not be judged is a skip (invariant 4). */
+static bool
+counts_as_skipped(const BgvSuspect *suspect)
+{
+	return suspect->suspicion == BGV_SUSPECT_PAGES &&
+		   suspect->holdup != BGV_HOLDUP_CHECKPOINT;
+}
+
+static bool
+touch(const BgvSuspect *a, const BgvSuspect *b)
+{
+	return a->suspicion == b->suspicion &&
+		   bgv_fork_compare(&a->fork, &b->fork) == 0 &&
+		   XLogRecPtrIsInvalid(a->seen_lsn) ==
+			   XLogRecPtrIsInvalid(b->seen_lsn) &&
+		   (uint64) a->last + 1 >= b->first && (uint64) b->last + 1 >= a->first;
+}
+
+static void
+remove_at(BgvSuspects *queue, int place)
+{
+	memmove(&queue->items[place], &queue->items[place + 1],
+			(--queue->count - place) * sizeof(BgvSuspect));
+}
+
+/* Adjacent blocks join into one suspect, whichever reader met them. */
+void
+bgv_suspects_add(BgvSuspects *queue, const BgvSuspect *suspect)
+{
+	BgvSuspect joined = *suspect;
+	int room = BGV_MAX_SUSPECTS;
+
+	/* Orphans can wait for long, and must not crowd out damage. */
+	if (suspect->suspicion == BGV_SUSPECT_ORPHAN)
+		room /= 4;
+	joined.raised_at = GetCurrentTimestamp();
+	lock_queue(queue);
+	for (int i = queue->count - 1; i >= 0; i--)
+	{
+		BgvSuspect *other = &queue->items[i];
+
+		if (!touch(other, &joined))
+			continue;
+		if (other->first <= joined.first && other->last >= joined.last)
+		{
+			unlock_queue(queue);
+			return;
+		}
+		joined.first = Min(joined.first, other->first);
+		joined.last = Max(joined.last, other->last);
+		joined.seen_lsn = Min(joined.seen_lsn, other->seen_lsn);
+		joined.raised_at = Min(joined.raised_at, other->raised_at);
+		remove_at(queue, i);
+	}
+	joined.serial = ++queue->last_serial;
+	joined.not_before =
+		Min(joined.not_before,
+			TimestampTzPlusMilliseconds(joined.raised_at, LONGEST_GROWTH_MS));
+	if (queue->count < room)
+		queue->items[queue->count++] = joined;
+	else if (counts_as_skipped(&joined))
+		queue->pages_dropped += pages_of(&joined);
+	unlock_queue(queue);
+}
+
+/* "items" has room for BGV_MAX_SUSPECTS.  Returns how many there are. */
+int
+bgv_suspects_copy(BgvSuspects *queue, BgvSuspect *items)
+{
+	int count;
+
+	lock_queue(queue);
+	count = queue->count;
+	memcpy(items, queue->items, count * sizeof(BgvSuspect));
+	unlock_queue(queue);
+	return count;
+}
+
+/*
+ * Puts back an examined copy, or removes it if nothing holds it up.  A suspect
+ * that grew meanwhile has a new serial, and so stays for another look.
+ */
+void
+bgv_suspects_settle(BgvSuspects *queue, const BgvSuspect *suspect)
+{
+	lock_queue(queue);
+	for (int i = 0; i < queue->count; i++)
+	{
+		if (queue->items[i].serial != suspect->serial)
+			continue;
+		if (suspect->holdup == BGV_HOLDUP_NONE)
+			remove_at(queue, i);
+		else
+			queue->items[i] = *suspect;
+		break;
+	}
+	unlock_queue(queue);
+}
+
+bool
+bgv_suspect_is_due(const BgvSuspect *suspect, TimestampTz now)
+{
+	return now >= suspect->not_before ||
+		   (suspect->holdup == BGV_HOLDUP_CHECKPOINT &&
+			bgv_wal_redo() > suspect->dirty_at);
+}
+
+/* Makes every suspect due, as no more reading will add to them. */
+void
+bgv_suspects_hurry(BgvSuspects *queue)
+{
+	lock_queue(queue);
+	for (int i = 0; i < queue->count; i++)
+		queue->items[i].not_before = 0;
+	unlock_queue(queue);
+}
+
+/* At the end of a pass: how many pages it has left undecided. */
+int64
+bgv_suspects_take_skipped(BgvSuspects *queue)
+{
+	int64 pages;
+
+	lock_queue(queue);
+	pages = queue->pages_dropped;
+	queue->pages_dropped = 0;
+	for (int i = 0; i < queue->count; i++)
+	{
+		if (counts_as_skipped(&queue->items[i]))
+			pages += pages_of(&queue->items[i]);
+	}
+	unlock_queue(queue);
+	return pages;
+}
+
+/* Is any suspect worth waiting for, as it may be decided within moments? */
+bool
+bgv_suspects_unsettled(BgvSuspects *queue)
+{
+	bool unsettled = false;
+
+	lock_queue(queue);
+	for (int i = 0; i < queue->count; i++)
+		unsettled |= queue->items[i].holdup == BGV_HOLDUP_NONE ||
+					 queue->items[i].holdup == BGV_HOLDUP_BUSY;
+	unlock_queue(queue);
+	return unsettled;
+}

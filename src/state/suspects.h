@@ -1,0 +1,91 @@
+/*
+ * suspects.h
+ *	  What looks like damage, and waits to be examined under a lock.  The
+ *	  values of these enums are stored in the state file.
+ */
+#ifndef BGV_SUSPECTS_H
+#define BGV_SUSPECTS_H
+
+#include "access/xlogdefs.h"
+#include "datatype/timestamp.h"
+#include "storage/lwlock.h"
+
+#include "storage/relfile.h"
+
+#define BGV_MAX_SUSPECTS 4096
+
+typedef enum BgvSuspicion
+{
+	BGV_SUSPECT_PAGES,	  /* bad on their face, or older than their buffers */
+	BGV_SUSPECT_ZEROS,	  /* zero, where there should be data */
+	BGV_SUSPECT_TAIL,	  /* the file should reach further */
+	BGV_SUSPECT_SEGMENTS, /* one is missing or has the wrong size */
+	BGV_SUSPECT_ORPHAN,
+	BGV_SUSPICIONS
+} BgvSuspicion;
+
+/* Why the last look left it undecided. */
+typedef enum BgvHoldup
+{
+	BGV_HOLDUP_NONE,
+	BGV_HOLDUP_BUSY,		 /* a lock, a write, or no worker slot */
+	BGV_HOLDUP_CHECKPOINT,	 /* its buffer is dirty */
+	BGV_HOLDUP_TRANSACTIONS, /* one may yet commit as its owner */
+	BGV_HOLDUPS
+} BgvHoldup;
+
+typedef struct BgvSuspect
+{
+	int64 serial;
+	BgvSuspicion suspicion;
+	BgvFork fork;
+	BlockNumber first;
+	BlockNumber last;
+
+	/* If valid, a pass saw this relation's data there after this position. */
+	XLogRecPtr seen_lsn;
+	Oid seen_relid;
+
+	BgvHoldup holdup;
+	XLogRecPtr dirty_at;   /* for BGV_HOLDUP_CHECKPOINT */
+	TransactionId horizon; /* for an orphan */
+	TimestampTz raised_at;
+	TimestampTz not_before;
+} BgvSuspect;
+
+typedef struct BgvSuspects
+{
+	LWLock *lock; /* NULL in a session's private queue */
+	int64 last_serial;
+	int64 pages_dropped; /* for lack of room */
+	int count;
+	BgvSuspect items[BGV_MAX_SUSPECTS];
+} BgvSuspects;
+
+/* The queue of the passes. */
+extern BgvSuspects *bgv_suspects;
+
+extern void bgv_suspects_init(LWLock *lock);
+extern BgvSuspects *bgv_suspects_private(void);
+extern void bgv_suspects_add(BgvSuspects *queue, const BgvSuspect *suspect);
+extern int bgv_suspects_copy(BgvSuspects *queue, BgvSuspect *items);
+extern void bgv_suspects_settle(BgvSuspects *queue, const BgvSuspect *suspect);
+extern bool bgv_suspect_is_due(const BgvSuspect *suspect, TimestampTz now);
+extern void bgv_suspects_hurry(BgvSuspects *queue);
+extern int64 bgv_suspects_take_skipped(BgvSuspects *queue);
+extern bool bgv_suspects_unsettled(BgvSuspects *queue);
+
+/* Read without the lock: these only steer who does what next. */
+static inline int
+bgv_suspects_count(const BgvSuspects *queue)
+{
+	return *(volatile const int *) &queue->count;
+}
+
+static inline bool
+bgv_suspects_crowded(const BgvSuspects *queue)
+{
+	return bgv_suspects_count(queue) >= BGV_MAX_SUSPECTS / 2;
+}
+
+#endif
