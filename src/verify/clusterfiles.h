@@ -1,0 +1,11 @@
+/*
+ * clusterfiles.h
+ *	  Checks of the files that are not relations.
+ */
+#ifndef BGV_CLUSTERFILES_H
+#define BGV_CLUSTERFILES_H
+
+extern void bgv_report_directory(Oid database, const char *path, int error);
+extern bool bgv_check_cluster_files(void);
+
+#endif

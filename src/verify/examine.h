@@ -1,0 +1,14 @@
+/*
+ * examine.h
+ *	  Turns suspects into findings, or dismisses them.
+ */
+#ifndef BGV_EXAMINE_H
+#define BGV_EXAMINE_H
+
+#include "state/suspects.h"
+
+extern void bgv_examine_suspects(BgvSuspects *queue, Oid database);
+extern void bgv_postpone_suspect(BgvSuspects *queue, BgvSuspect *suspect,
+								 BgvHoldup holdup);
+
+#endif
