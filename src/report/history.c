@@ -1,0 +1,327 @@
+/*
+ * history.c
+ *	  Copies findings and passes from shared memory into the history tables,
+ *	  and applies their retention.  Runs in a visitor of bgverify.database.
+ *
+ * Each transaction is short and locks one table, so DROP EXTENSION neither
+ * waits long nor deadlocks.  The tables have no unique index: one would make
+ * the restore of a dump fail on rows that were stored meanwhile.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/dependency.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_extension.h"
+#include "catalog/pg_type_d.h"
+#include "commands/extension.h"
+#include "executor/spi.h"
+#include "nodes/makefuncs.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "report/history.h"
+#include "state/shared.h"
+#include "state/store.h"
+#include "verify/attempt.h"
+#include "wait.h"
+
+#define ROWS_PER_TRANSACTION 200
+
+/* Is the extension in this database, at the library's version? */
+BgvInstallation
+bgv_installation(const char **sql_version)
+{
+	Relation catalog = table_open(ExtensionRelationId, AccessShareLock);
+	BgvInstallation installation = BGV_NOT_INSTALLED;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&key, Anum_pg_extension_extname, BTEqualStrategyNumber,
+				F_NAMEEQ, CStringGetDatum("bgverify"));
+	scan =
+		systable_beginscan(catalog, ExtensionNameIndexId, true, NULL, 1, &key);
+	tuple = systable_getnext(scan);
+	if (tuple != NULL)
+	{
+		bool isnull;
+
+		*sql_version = TextDatumGetCString(
+			heap_getattr(tuple, Anum_pg_extension_extversion,
+						 RelationGetDescr(catalog), &isnull));
+		installation = strcmp(*sql_version, BGV_VERSION) == 0
+						   ? BGV_INSTALLED
+						   : BGV_OTHER_VERSION;
+	}
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return installation;
+}
+
+static bool
+is_unstored(const BgvFinding *finding, const void *unused)
+{
+	return !finding->in_history;
+}
+
+static bool
+copy_unstored_pass(int *slot, BgvPass *pass)
+{
+	const BgvPass *recent = bgv_shared->node.recent;
+
+	LWLockAcquire(bgv_shared->lock, LW_SHARED);
+	while (*slot < BGV_RECENT_PASSES &&
+		   (recent[*slot].id == 0 || recent[*slot].in_history))
+		++*slot;
+	if (*slot < BGV_RECENT_PASSES)
+		*pass = recent[*slot];
+	LWLockRelease(bgv_shared->lock);
+	return (*slot)++ < BGV_RECENT_PASSES;
+}
+
+bool
+bgv_history_is_behind(void)
+{
+	BgvFinding finding;
+	BgvPass pass;
+	int finding_cursor = 0;
+	int pass_cursor = 0;
+
+	return copy_unstored_pass(&pass_cursor, &pass) ||
+		   bgv_store_next(&finding_cursor, is_unstored, NULL, &finding);
+}
+
+/* A user may have made a table of this name, with triggers, to be written. */
+static void
+begin_writing(const char *table)
+{
+	const char *version;
+	BgvInstallation installation = bgv_installation(&version);
+	Oid relid;
+
+	if (installation == BGV_NOT_INSTALLED)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("extension \"bgverify\" has not been created there"));
+	if (installation == BGV_OTHER_VERSION)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("the extension is at version %s, but the library is %s",
+					   version, BGV_VERSION));
+	relid = RangeVarGetRelid(makeRangeVar("bgverify", pstrdup(table), -1),
+							 RowExclusiveLock, false);
+	if (getExtensionOfObject(RelationRelationId, relid) !=
+		get_extension_oid("bgverify", false))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("table \"bgverify.%s\" does not belong to the extension",
+					   table));
+	SPI_connect();
+	PushActiveSnapshot(GetTransactionSnapshot());
+}
+
+static void
+end_writing(void)
+{
+	PopActiveSnapshot();
+	SPI_finish();
+}
+
+/* A statement that replaces the row with the same node_id and key. */
+static SPIPlanPtr
+prepare_upsert(const char *table, const char *key, const BgvRow *row)
+{
+	Oid types[BGV_MAX_COLUMNS];
+	StringInfoData names;
+	StringInfoData values;
+	StringInfoData match;
+
+	initStringInfo(&names);
+	initStringInfo(&values);
+	initStringInfo(&match);
+	for (int i = 0; i < row->count; i++)
+	{
+		const char *name = row->columns[i].name;
+
+		types[i] = row->columns[i].type;
+		appendStringInfo(&names, "%s%s", i > 0 ? ", " : "", name);
+		appendStringInfo(&values, "%s$%d", i > 0 ? ", " : "", i + 1);
+		if (strcmp(name, key) == 0 || strcmp(name, "node_id") == 0)
+			appendStringInfo(&match, " AND %s = $%d", name, i + 1);
+	}
+	return SPI_prepare(
+		psprintf(
+			"WITH updated AS (UPDATE bgverify.%s SET (%s) = (%s) WHERE true%s RETURNING 1) INSERT INTO bgverify.%s (%s) SELECT %s WHERE NOT EXISTS (SELECT FROM updated)",
+			table, names.data, values.data, match.data, table, names.data,
+			values.data),
+		row->count, types);
+}
+
+typedef struct Batch
+{
+	int cursor;
+	int count;
+	SPIPlanPtr plan;
+	int64 ids[ROWS_PER_TRANSACTION];
+	uint32 versions[ROWS_PER_TRANSACTION];
+} Batch;
+
+static void
+upsert(Batch *batch, const char *table, const char *key, const BgvRow *row)
+{
+	Datum values[BGV_MAX_COLUMNS];
+	char nulls[BGV_MAX_COLUMNS];
+
+	if (batch->count == 0)
+		batch->plan = prepare_upsert(table, key, row);
+	for (int i = 0; i < row->count; i++)
+	{
+		values[i] = bgv_column_datum(&row->columns[i]);
+		nulls[i] = row->columns[i].isnull ? 'n' : ' ';
+	}
+	if (SPI_execute_plan(batch->plan, values, nulls, false, 0) != SPI_OK_INSERT)
+		elog(ERROR, "could not write to bgverify.%s", table);
+}
+
+static void
+write_findings(void *argument)
+{
+	Batch *batch = argument;
+	BgvFinding finding;
+
+	begin_writing("finding_history");
+	for (batch->count = 0;
+		 batch->count < ROWS_PER_TRANSACTION &&
+		 bgv_store_next(&batch->cursor, is_unstored, NULL, &finding);
+		 batch->count++)
+	{
+		BgvRow row = {0};
+
+		bgv_row_text(&row, "node", bgv_node_name());
+		bgv_row_bigint(&row, "node_id", bgv_shared->node.id);
+		bgv_finding_columns(&row, &finding);
+		bgv_finding_closing_columns(&row, &finding);
+		upsert(batch, "finding_history", "id", &row);
+		batch->ids[batch->count] = finding.id;
+		batch->versions[batch->count] = finding.version;
+	}
+	end_writing();
+}
+
+static void
+mark_finding_stored(const Batch *batch, int i)
+{
+	BgvFinding *finding = bgv_store_begin_edit(batch->ids[i]);
+
+	if (finding != NULL && finding->version == batch->versions[i])
+		finding->in_history = true;
+	bgv_store_end_edit(finding, false);
+}
+
+static void
+write_passes(void *argument)
+{
+	Batch *batch = argument;
+	BgvPass pass;
+
+	begin_writing("pass_history");
+	for (batch->count = 0; batch->count < ROWS_PER_TRANSACTION &&
+						   copy_unstored_pass(&batch->cursor, &pass);
+		 batch->count++)
+	{
+		BgvRow row = {0};
+
+		bgv_pass_columns(&row, &pass);
+		upsert(batch, "pass_history", "pass_id", &row);
+		batch->ids[batch->count] = pass.id;
+	}
+	end_writing();
+}
+
+static void
+mark_pass_stored(const Batch *batch, int i)
+{
+	BgvPass *pass = &bgv_shared->node.recent[batch->ids[i] % BGV_RECENT_PASSES];
+
+	BGV_LOCKED(pass->in_history |= pass->id == batch->ids[i]);
+}
+
+static ErrorData *
+store_all(BgvWork write, void (*mark_stored)(const Batch *, int))
+{
+	Batch batch = {0};
+
+	do
+	{
+		ErrorData *error = bgv_attempt(write, &batch);
+
+		if (error != NULL)
+			return error;
+		for (int i = 0; i < batch.count; i++)
+			mark_stored(&batch, i);
+	} while (batch.count == ROWS_PER_TRANSACTION);
+	return NULL;
+}
+
+typedef struct Expiry
+{
+	const char *table;
+	const char *condition;
+	uint64 deleted;
+} Expiry;
+
+static void
+delete_expired(void *argument)
+{
+	Expiry *expiry = argument;
+	Oid types[] = {TIMESTAMPTZOID, INT8OID};
+	Datum values[] = {
+		TimestampTzGetDatum(bgv_seconds_after(GetCurrentTimestamp(),
+											  -bgv_settings.history_retention)),
+		Int64GetDatum(bgv_shared->node.id)};
+
+	begin_writing(expiry->table);
+	if (SPI_execute_with_args(
+			psprintf(
+				"DELETE FROM bgverify.%s WHERE ctid = ANY (ARRAY(SELECT ctid FROM bgverify.%s WHERE %s LIMIT %d))",
+				expiry->table, expiry->table, expiry->condition,
+				ROWS_PER_TRANSACTION),
+			lengthof(types), types, values, NULL, false, 0) != SPI_OK_DELETE)
+		elog(ERROR, "could not delete from bgverify.%s", expiry->table);
+	expiry->deleted = SPI_processed;
+	end_writing();
+}
+
+static ErrorData *
+expire(const char *table, const char *condition)
+{
+	Expiry expiry = {table, condition, ROWS_PER_TRANSACTION};
+	ErrorData *error = NULL;
+
+	while (error == NULL && expiry.deleted == ROWS_PER_TRANSACTION)
+		error = bgv_attempt(delete_expired, &expiry);
+	return error;
+}
+
+/* Returns the first error.  One table's does not keep the other behind. */
+ErrorData *
+bgv_history_store(void)
+{
+	ErrorData *finding_error = store_all(write_findings, mark_finding_stored);
+	ErrorData *pass_error = store_all(write_passes, mark_pass_stored);
+
+	/* Nobody will close the rows of a former primary. */
+	if (finding_error == NULL)
+		finding_error = expire(
+			"finding_history",
+			"closed_at < $1 OR (closed_at IS NULL AND node_id <> $2 AND last_seen < $1)");
+	if (pass_error == NULL)
+		pass_error = expire("pass_history", "finished_at < $1");
+	pgstat_report_stat(true);
+	return finding_error != NULL ? finding_error : pass_error;
+}
