@@ -1,0 +1,106 @@
+/*
+ * alerts.c
+ *	  acknowledge() and test_alert().  Runs in sessions.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include "api/call.h"
+#include "state/outbox.h"
+#include "text.h"
+#include "wait.h"
+
+PG_FUNCTION_INFO_V1(bgv_call_acknowledge);
+PG_FUNCTION_INFO_V1(bgv_call_test_alert);
+
+/* A request that is under way, and then the test, may both time out. */
+#define TEST_PATIENCE_MS 25000
+
+Datum
+bgv_call_acknowledge(PG_FUNCTION_ARGS)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	const char *note;
+	BgvFinding copy;
+	BgvFinding *finding;
+
+	bgv_call_begin(fcinfo);
+	bgv_call_open_finding(fcinfo, &copy);
+	note = PG_ARGISNULL(1)
+			   ? copy.note
+			   : bgv_text_from_database(text_to_cstring(PG_GETARG_TEXT_PP(1)));
+	if (strlen(note) >= sizeof(copy.note))
+		ereport(
+			ERROR, errcode(ERRCODE_STRING_DATA_RIGHT_TRUNCATION),
+			errmsg("the note is longer than %zu bytes", sizeof(copy.note) - 1),
+			errhint("Refer to a ticket for the rest."));
+	finding = bgv_store_begin_edit(copy.id);
+	if (finding != NULL)
+	{
+		finding->acknowledged_at = now;
+		BGV_COPY_TEXT(finding->note, note);
+	}
+	bgv_store_end_edit(finding, true);
+	bgv_await_reporter(true);
+	PG_RETURN_VOID();
+}
+
+/* Copies the endpoints.  Returns true if all have answered this request. */
+static bool
+collect_answers(int64 request, BgvEndpointState *endpoints)
+{
+	bool all;
+
+	BGV_LOCKED((all = bgv_outbox->tests_started >= request,
+				memcpy(endpoints, bgv_outbox->endpoints,
+					   sizeof(bgv_outbox->endpoints))));
+	for (int i = 0; i < BGV_MAX_ENDPOINTS; i++)
+		all &= endpoints[i].name[0] == '\0' || endpoints[i].tested >= request;
+	return all;
+}
+
+/* The reporter posts, as only it holds the secrets. */
+Datum
+bgv_call_test_alert(PG_FUNCTION_ARGS)
+{
+	BgvEndpointState endpoints[BGV_MAX_ENDPOINTS];
+	double started = bgv_clock_ms();
+	BgvStatus status;
+	int64 request;
+	int count = 0;
+
+	bgv_call_begin_set(fcinfo);
+	BGV_LOCKED(request = ++bgv_outbox->tests_requested);
+	bgv_process_wake(&bgv_shared->live.reporter);
+	while (!collect_answers(request, endpoints) &&
+		   bgv_clock_ms() - started < TEST_PATIENCE_MS)
+		bgv_wait_since(BGV_WAIT_WORKER, started);
+	for (const BgvEndpointState *endpoint = endpoints;
+		 endpoint < endpoints + BGV_MAX_ENDPOINTS; endpoint++)
+	{
+		const char *error = endpoint->tested >= request
+								? endpoint->test_error
+								: "the bgverify reporter did not answer";
+		BgvRow row = {0};
+
+		if (endpoint->name[0] == '\0')
+			continue;
+		bgv_row_text(&row, "name", endpoint->name);
+		bgv_row_boolean(&row, "ok", error[0] == '\0');
+		bgv_row_text(&row, "detail", error[0] ? error : "delivered");
+		bgv_call_add_row(fcinfo, &row);
+		count++;
+	}
+	bgv_status_read(&status);
+	if (status.live.webhook_error[0])
+		ereport(WARNING, errcode(ERRCODE_CONFIG_FILE_ERROR),
+				errmsg("the webhook file was refused: %s",
+					   status.live.webhook_error));
+	else if (count == 0)
+		ereport(
+			WARNING, errmsg("there are no endpoints to test"),
+			errhint("List them in the file that bgverify.webhook_file names."));
+	return (Datum) 0;
+}

@@ -1,0 +1,81 @@
+/*
+ * remedies.c
+ *	  affected_rows(), evidence() and repair().  Runs in sessions.
+ */
+#include "postgres.h"
+
+#include "api/call.h"
+#include "compat.h"
+#include "state/evidence.h"
+#include "state/shared.h"
+#include "verify/repair.h"
+#include "verify/rows.h"
+
+PG_FUNCTION_INFO_V1(bgv_call_affected_rows);
+PG_FUNCTION_INFO_V1(bgv_call_evidence);
+PG_FUNCTION_INFO_V1(bgv_call_repair);
+
+static void
+add_affected_row(ItemPointer ctid, Datum key, void *fcinfo)
+{
+	Datum values[] = {PointerGetDatum(ctid), key};
+
+	bgv_call_add_values(fcinfo, values);
+}
+
+Datum
+bgv_call_affected_rows(PG_FUNCTION_ARGS)
+{
+	BgvFinding finding;
+
+	bgv_call_begin_set(fcinfo);
+	bgv_call_open_finding(fcinfo, &finding);
+	bgv_affected_rows(&finding, add_affected_row, fcinfo);
+	return (Datum) 0;
+}
+
+Datum
+bgv_call_evidence(PG_FUNCTION_ARGS)
+{
+	bytea *page = palloc(VARHDRSZ + BLCKSZ);
+	BgvEvidence *list;
+	int count;
+
+	bgv_call_begin_set(fcinfo);
+	bgv_call_require(fcinfo, 0, "id");
+	if (!superuser())
+		ereport(
+			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			errmsg("permission denied to read damaged pages"),
+			errdetail(
+				"They hold rows of any table, so only a superuser may read them."));
+	SET_VARSIZE(page, VARHDRSZ + BLCKSZ);
+	list = bgv_evidence_list(&count);
+	for (int i = 0; i < count; i++)
+	{
+		Datum values[] = {Int64GetDatum(list[i].block), PointerGetDatum(page)};
+
+		if (list[i].finding_id == PG_GETARG_INT64(0) &&
+			bgv_evidence_read(&list[i], VARDATA(page)))
+			bgv_call_add_values(fcinfo, values);
+	}
+	return (Datum) 0;
+}
+
+Datum
+bgv_call_repair(PG_FUNCTION_ARGS)
+{
+	BgvFinding finding;
+	BgvRow row = {0};
+	const char *detail;
+	bool repaired;
+
+	bgv_call_begin(fcinfo);
+	bgv_call_open_finding(fcinfo, &finding);
+	repaired = bgv_repair(&finding, &detail);
+	if (repaired)
+		bgv_await_reporter(true);
+	bgv_row_boolean(&row, "repaired", repaired);
+	bgv_row_text(&row, "detail", detail);
+	return bgv_call_result(fcinfo, &row);
+}

@@ -1,0 +1,74 @@
+/*
+ * commands.c
+ *	  Steps aside for commands that need a database to themselves, and notices
+ *	  those that give history a place.  Runs in every session.
+ */
+#include "postgres.h"
+
+#include "commands/dbcommands.h"
+#include "commands/defrem.h"
+#include "nodes/parsenodes.h"
+
+#include "state/shared.h"
+#include "worker/commands.h"
+#include "worker/visit.h"
+
+static DefElem *
+find_option(List *options, const char *name)
+{
+	ListCell *cell;
+
+	foreach(cell, options)
+	{
+		if (strcmp(lfirst_node(DefElem, cell)->defname, name) == 0)
+			return lfirst(cell);
+	}
+	return NULL;
+}
+
+/* The database that this command needs to be without sessions, or NULL. */
+static const char *
+database_to_vacate(Node *statement)
+{
+	DefElem *option;
+
+	switch (nodeTag(statement))
+	{
+		case T_DropdbStmt:
+			return ((DropdbStmt *) statement)->dbname;
+		case T_CreatedbStmt:
+			option =
+				find_option(((CreatedbStmt *) statement)->options, "template");
+			return option != NULL && option->arg != NULL ? defGetString(option)
+														 : "template1";
+		case T_RenameStmt:
+			return ((RenameStmt *) statement)->renameType == OBJECT_DATABASE
+					   ? ((RenameStmt *) statement)->subname
+					   : NULL;
+		case T_AlterDatabaseStmt:
+			option = find_option(((AlterDatabaseStmt *) statement)->options,
+								 "tablespace");
+			return option != NULL ? ((AlterDatabaseStmt *) statement)->dbname
+								  : NULL;
+		default:
+			return NULL;
+	}
+}
+
+void
+bgv_before_command(Node *statement)
+{
+	const char *name = database_to_vacate(statement);
+	Oid database = name != NULL ? get_database_oid(name, true) : InvalidOid;
+
+	if (OidIsValid(database))
+		bgv_visit_evict(database);
+
+	/* The reporter then tries again, soon and ever more rarely. */
+	if (name != NULL || IsA(statement, CreateExtensionStmt) ||
+		IsA(statement, AlterExtensionStmt))
+	{
+		BGV_LOCKED(bgv_shared->live.history_wakeups++);
+		bgv_process_wake(&bgv_shared->live.reporter);
+	}
+}

@@ -1,0 +1,209 @@
+/*
+ * dispatch.c
+ *	  Sends a visitor wherever suspects or findings are, and does without one
+ *	  where a database cannot be opened.  Runs in the sweeper.
+ */
+#include "postgres.h"
+
+#include "nodes/pg_list.h"
+#include "utils/timestamp.h"
+
+#include "state/health.h"
+#include "verify/databases.h"
+#include "verify/examine.h"
+#include "verify/recheck.h"
+#include "wait.h"
+#include "worker/dispatch.h"
+#include "worker/schedule.h"
+
+/* How many databases are tried as a way to the shared catalogs. */
+#define HOSTS_TO_TRY 3
+
+/* With no worker slot for this long, damage is reported by its path. */
+#define SLOT_PATIENCE_MS 2000
+
+/* Findings are rechecked this often during and between passes. */
+#define RECHECK_INTERVAL_MS (15 * 60 * 1000)
+#define RECHECK_RETRY_MS 5000
+
+/* At once after a start, for the findings that were loaded. */
+static double recheck_at_ms;
+
+static BgvVisitResult
+visit(BgvOrders orders, BgvGoOn go_on, BgvVisitReport *report)
+{
+	bgv_visit_start(orders);
+	while (!bgv_visit_has_ended(report))
+	{
+		if (!go_on())
+			bgv_visit_cancel();
+		bgv_wait(BGV_WAIT_WORKER, 1000);
+	}
+	return report->result;
+}
+
+/* Has a job done for orders.scope, and waits.  Needs a fresh database list. */
+BgvVisitResult
+bgv_dispatch(BgvOrders orders, BgvGoOn go_on, BgvVisitReport *report)
+{
+	const BgvDatabase *usual_host = bgv_database_by_name(bgv_settings.database);
+	int tries = 0;
+
+	*report = (BgvVisitReport){BGV_VISIT_FAILED, "pg_database cannot be read"};
+	orders.database = OidIsValid(orders.scope)
+						  ? orders.scope
+						  : (usual_host ? usual_host->oid : InvalidOid);
+	if (OidIsValid(orders.database))
+		visit(orders, go_on, report);
+	while (!OidIsValid(orders.scope) &&
+		   (report->result == BGV_VISIT_FAILED ||
+			report->result == BGV_VISIT_BUSY) &&
+		   tries < Min(HOSTS_TO_TRY, bgv_databases.count) && go_on())
+	{
+		orders.database = bgv_databases.items[tries++].oid;
+		visit(orders, go_on, report);
+	}
+
+	/* A database that has just been dropped is no failure. */
+	if (report->result == BGV_VISIT_FAILED)
+	{
+		bgv_databases_refresh();
+		if (bgv_database_is_gone(orders.database))
+			report->result = BGV_VISIT_BUSY;
+	}
+	return report->result;
+}
+
+static void
+postpone_all(const BgvSuspect *suspects, int count, Oid database,
+			 BgvHoldup holdup)
+{
+	for (int i = 0; i < count; i++)
+	{
+		BgvSuspect suspect = suspects[i];
+
+		if (suspect.fork.database == database)
+			bgv_postpone_suspect(bgv_suspects, &suspect,
+								 holdup == BGV_HOLDUP_BUSY &&
+										 suspect.holdup != BGV_HOLDUP_NONE
+									 ? suspect.holdup
+									 : holdup);
+	}
+}
+
+static void
+examine_in(Oid database, BgvSuspect *suspects)
+{
+	static double no_slot_since_ms;
+	BgvVisitResult result = BGV_VISIT_BUSY;
+	BgvVisitReport report;
+
+	if (!bgv_database_is_gone(database))
+		result = bgv_dispatch((BgvOrders){BGV_JOB_EXAMINE, .scope = database},
+							  bgv_heartbeat, &report);
+	if (result != BGV_VISIT_NO_SLOT)
+		no_slot_since_ms = 0;
+	else if (no_slot_since_ms == 0)
+		no_slot_since_ms = bgv_clock_ms();
+
+	if (result == BGV_VISIT_NO_SLOT &&
+		bgv_clock_ms() - no_slot_since_ms > SLOT_PATIENCE_MS)
+	{
+		recheck_at_ms = bgv_clock_ms() + RECHECK_RETRY_MS;
+		result = BGV_VISIT_FAILED;
+	}
+	if (result == BGV_VISIT_FAILED)
+		bgv_examine_suspects(bgv_suspects, database);
+	else if (result != BGV_VISIT_DONE)
+		postpone_all(
+			suspects, bgv_suspects_copy(bgv_suspects, suspects), database,
+			bgv_database_is_gone(database) ? BGV_HOLDUP_NONE : BGV_HOLDUP_BUSY);
+}
+
+/* Has the due suspects examined.  Returns the milliseconds until more are. */
+double
+bgv_dispatch_suspects(void)
+{
+	BgvSuspect *suspects;
+	TimestampTz now = GetCurrentTimestamp();
+	double wait_ms = BGV_HEARTBEAT_MS;
+	List *databases = NIL;
+	ListCell *cell;
+	int count;
+
+	if (bgv_suspects_count(bgv_suspects) == 0)
+		return wait_ms;
+	suspects = palloc(BGV_MAX_SUSPECTS * sizeof(BgvSuspect));
+	count = bgv_suspects_copy(bgv_suspects, suspects);
+	for (int i = 0; i < count; i++)
+	{
+		if (bgv_suspect_is_due(&suspects[i], now))
+			databases =
+				list_append_unique_oid(databases, suspects[i].fork.database);
+		else
+			wait_ms = Min(wait_ms, (double) TimestampDifferenceMilliseconds(
+									   now, suspects[i].not_before));
+	}
+	if (databases != NIL)
+	{
+		bgv_databases_refresh();
+		wait_ms = 0;
+	}
+	foreach(cell, databases)
+		examine_in(lfirst_oid(cell), suspects);
+	list_free(databases);
+	pfree(suspects);
+	return wait_ms;
+}
+
+/* Needs a fresh database list. */
+void
+bgv_close_findings_of_dropped_databases(void)
+{
+	BgvFinding finding;
+	int cursor = 0;
+
+	while (bgv_store_next_open(&cursor, &finding))
+	{
+		/* A session may have found it in a database newer than the list. */
+		if (!bgv_database_is_gone(finding.fork.database))
+			continue;
+		bgv_databases_refresh();
+		if (bgv_database_is_gone(finding.fork.database))
+			bgv_store_close(finding.id, BGV_CLOSED_DROPPED);
+	}
+}
+
+/* A pass can take days, and a finding should close soon after its fix. */
+void
+bgv_dispatch_rechecks(BgvGoOn go_on)
+{
+	List *databases = NIL;
+	BgvFinding finding;
+	ListCell *cell;
+	int cursor = 0;
+
+	if (bgv_clock_ms() < recheck_at_ms || !go_on())
+		return;
+	recheck_at_ms = bgv_clock_ms() + RECHECK_INTERVAL_MS;
+	while (bgv_store_next_open(&cursor, &finding))
+		databases = list_append_unique_oid(databases, finding.fork.database);
+	if (databases == NIL)
+		return;
+	bgv_databases_refresh();
+	bgv_close_findings_of_dropped_databases();
+	foreach(cell, databases)
+	{
+		BgvVisitReport report;
+
+		if (bgv_database_is_gone(lfirst_oid(cell)) || !go_on())
+			continue;
+		if (bgv_dispatch(
+				(BgvOrders){BGV_JOB_RECHECK, .scope = lfirst_oid(cell)}, go_on,
+				&report) == BGV_VISIT_FAILED)
+			bgv_recheck_findings(lfirst_oid(cell), InvalidOid, NULL);
+		else if (report.result != BGV_VISIT_DONE)
+			recheck_at_ms = bgv_clock_ms() + RECHECK_RETRY_MS;
+	}
+	list_free(databases);
+}

@@ -1,0 +1,379 @@
+/*
+ * pass.c
+ *	  Takes the current pass through its phases: list the files, compare them
+ *	  with the catalogs, read them, settle the suspects, check deeply.  Runs in
+ *	  the sweeper.
+ *
+ * Any phase may be told to stop.  A resumed pass lists and compares afresh, and
+ * reads on from its position.
+ */
+#include "postgres.h"
+
+#include "nodes/pg_list.h"
+#include "miscadmin.h"
+#include "utils/timestamp.h"
+
+#include "state/store.h"
+#include "state/suspects.h"
+#include "text.h"
+#include "verify/clusterfiles.h"
+#include "verify/databases.h"
+#include "verify/plan.h"
+#include "verify/recheck.h"
+#include "verify/throttle.h"
+#include "wait.h"
+#include "worker/dispatch.h"
+#include "worker/pass.h"
+#include "worker/readers.h"
+#include "worker/schedule.h"
+
+/* How long a pass waits for locks, DDL and worker slots before it goes on. */
+#define PATIENCE_MS 3000
+#define RETRY_MS 50
+
+/* A database that is this long too busy to visit makes passes incomplete. */
+#define BUSY_FOR_TOO_LONG_MS (60 * 60 * 1000)
+
+static List *excluded_databases;
+static BgvVisitReport excluded_tablespaces;
+
+/* A database that could not be visited, and why. */
+typedef struct Failure
+{
+	Oid database;
+	BgvVisitReport report;
+} Failure;
+
+static void
+note_omission(const char *what)
+{
+	char *omission = bgv_current_pass()->omission;
+
+	if (omission[0] == '\0')
+		BGV_LOCKED(bgv_text_copy(omission, BGV_SENTENCE_SIZE, what));
+}
+
+static void
+note_unreadable_directory(Oid database, Oid tablespace, const char *path,
+						  int error)
+{
+	if (bgv_database_is_gone(database) ||
+		list_member_oid(excluded_databases, database))
+		return;
+	bgv_report_directory(database, path, error);
+	note_omission(psprintf("directory \"%s\" could not be read", path));
+}
+
+static bool
+pay_for_listing(void)
+{
+	bgv_handle_interrupts();
+	bgv_budget_charge(bgv_pass_budget, 1);
+	while (bgv_schedule_may_go_on())
+	{
+		if (bgv_budget_allowance(bgv_pass_budget) > 0)
+			return true;
+		bgv_budget_sleep(bgv_pass_budget);
+	}
+	return false;
+}
+
+/* If the tablespaces cannot be looked up, the last answer stands. */
+static void
+resolve_exclusions(void)
+{
+	BgvVisitReport report = {0};
+	StringInfoData text;
+
+	if (bgv_settings.exclude_tablespaces[0] == '\0' ||
+		bgv_dispatch((BgvOrders){BGV_JOB_TABLESPACES}, bgv_schedule_may_go_on,
+					 &report) == BGV_VISIT_DONE)
+		excluded_tablespaces = report;
+	initStringInfo(&text);
+	excluded_databases = NIL;
+	for (const BgvDatabase *database = bgv_databases.items;
+		 database < bgv_databases.items + bgv_databases.count; database++)
+	{
+		if (!bgv_list_contains(bgv_settings.exclude_databases,
+							   NameStr(database->name)))
+			continue;
+		excluded_databases = lappend_oid(excluded_databases, database->oid);
+		appendStringInfo(&text, ", database \"%s\"", NameStr(database->name));
+	}
+	appendStringInfoString(&text, excluded_tablespaces.message);
+	BGV_LOCKED(BGV_COPY_TEXT(bgv_shared->live.excluded,
+							 text.len > 0 ? text.data + strlen(", ") : ""));
+}
+
+static bool
+is_excluded(const BgvSegment *segment)
+{
+	for (int i = 0; i < excluded_tablespaces.tablespace_count; i++)
+	{
+		if (excluded_tablespaces.tablespaces[i] == segment->fork.tablespace)
+			return true;
+	}
+	return list_member_oid(excluded_databases, segment->fork.database);
+}
+
+static bool
+is_left_out(const BgvSegment *segment)
+{
+	return is_excluded(segment) || bgv_database_is_gone(segment->fork.database);
+}
+
+static void
+publish_plan(const BgvPlan *plan)
+{
+	BgvPass *pass = bgv_current_pass();
+	int64 files = 0;
+	int64 excluded = 0;
+
+	for (const BgvPlanFile *file = plan->files;
+		 file < plan->files + plan->count; file++)
+	{
+		files += !file->left_out;
+		if (file->left_out && is_excluded(&file->known.segment))
+			excluded += file->known.segment.blocks;
+	}
+	LWLockAcquire(bgv_shared->lock, LW_EXCLUSIVE);
+	pass->files = files;
+	pass->pages_excluded = excluded;
+	bgv_shared->live.blks_total = (int64) bgv_plan_end(plan);
+	bgv_shared->live.blks_scanned = (int64) plan->start;
+	LWLockRelease(bgv_shared->lock);
+}
+
+/* Returns NULL if the pass must stop. */
+static dsm_segment *
+make_plan(void)
+{
+	static const BgvWalkCallbacks callbacks = {note_unreadable_directory,
+											   pay_for_listing};
+	const BgvPass *pass = bgv_current_pass();
+	TimestampTz started = GetCurrentTimestamp();
+	bool saw_all = bgv_check_cluster_files();
+	BgvListing listing = {0};
+	dsm_segment *segment;
+	BgvPlan *plan;
+
+	bgv_close_findings_of_dropped_databases();
+	resolve_exclusions();
+	if (!bgv_walk_cluster(&listing, &callbacks))
+		return NULL;
+	if (saw_all)
+		bgv_store_close_unseen(BGV_SOURCE_CLUSTER, NULL, started);
+	segment = dsm_create(bgv_plan_size(&listing), 0);
+	plan = dsm_segment_address(segment);
+	bgv_plan_init(plan, &listing, is_left_out);
+	if (listing.segments != NULL)
+		pfree(listing.segments);
+	bgv_plan_start_at(plan, &pass->position, pass->position_block);
+	publish_plan(plan);
+	return segment;
+}
+
+/* Tries for a while if the database is busy.  Adds to "failures" if it must. */
+static List *
+visit_patiently(BgvOrders orders, BgvPhase phase, List *failures)
+{
+	static double out_of_patience_ms;
+	double started = bgv_clock_ms();
+	Failure failure = {orders.scope};
+
+	bgv_show_phase(phase, orders.scope);
+	while (!bgv_database_is_gone(orders.scope) && bgv_schedule_may_go_on())
+	{
+		if (bgv_dispatch(orders, bgv_schedule_may_go_on, &failure.report) ==
+			BGV_VISIT_DONE)
+			break;
+
+		/* With no slots, hundreds of databases must not each be waited for. */
+		if (failure.report.result == BGV_VISIT_FAILED ||
+			bgv_clock_ms() - started > PATIENCE_MS ||
+			(failure.report.result == BGV_VISIT_NO_SLOT &&
+			 started - out_of_patience_ms < RETRY_MS))
+		{
+			out_of_patience_ms = bgv_clock_ms();
+			return lappend(failures, memcpy(palloc(sizeof(failure)), &failure,
+											sizeof(failure)));
+		}
+		bgv_wait(BGV_WAIT_RETRY, RETRY_MS);
+		bgv_databases_refresh();
+	}
+	return failures;
+}
+
+/* The databases of this pass, whatever is created or dropped meanwhile. */
+static List *
+databases_to_visit(bool only_connectable)
+{
+	List *oids = NIL;
+
+	for (const BgvDatabase *database = bgv_databases.items;
+		 database < bgv_databases.items + bgv_databases.count; database++)
+	{
+		if (!list_member_oid(excluded_databases, database->oid) &&
+			(database->allows_connections || !only_connectable))
+			oids = lappend_oid(oids, database->oid);
+	}
+	return oids;
+}
+
+static List *
+survey_catalogs(dsm_segment *segment)
+{
+	List *scopes = lcons_oid(InvalidOid, databases_to_visit(false));
+	List *failures = NIL;
+	ListCell *cell;
+
+	foreach(cell, scopes)
+		failures = visit_patiently(
+			(BgvOrders){BGV_JOB_SURVEY, .scope = lfirst_oid(cell),
+						.plan = dsm_segment_handle(segment)},
+			BGV_PHASE_CATALOGS, failures);
+	foreach(cell, failures)
+	{
+		const Failure *failure = lfirst(cell);
+
+		if (failure->report.result != BGV_VISIT_BUSY)
+			bgv_recheck_findings(failure->database, InvalidOid, NULL);
+	}
+	return failures;
+}
+
+static void
+settle_suspects(void)
+{
+	double deadline = 0;
+
+	bgv_show_phase(BGV_PHASE_CONFIRMING, InvalidOid);
+	bgv_suspects_hurry(bgv_suspects);
+	for (;;)
+	{
+		double wait_ms = bgv_dispatch_suspects();
+
+		if (deadline == 0)
+			deadline = bgv_clock_ms() + PATIENCE_MS;
+		if (!bgv_suspects_unsettled(bgv_suspects) ||
+			bgv_clock_ms() > deadline || !bgv_schedule_may_go_on())
+			return;
+		bgv_wait(BGV_WAIT_RETRY, Min(wait_ms, PATIENCE_MS / 10.0));
+	}
+}
+
+static List *
+check_deeply(List *failures)
+{
+	BgvDeepPosition *position = &bgv_current_pass()->deep_position;
+	List *databases = databases_to_visit(true);
+	ListCell *cell;
+
+	foreach(cell, databases)
+	{
+		Oid database = lfirst_oid(cell);
+
+		if (database < position->database || !bgv_schedule_may_go_on())
+			continue;
+		if (database > position->database)
+			BGV_LOCKED(*position = (BgvDeepPosition){database});
+		failures = visit_patiently((BgvOrders){BGV_JOB_DEEP, .scope = database},
+								   BGV_PHASE_DEEP, failures);
+	}
+	return failures;
+}
+
+static bool
+has_open_error(Oid database)
+{
+	BgvFinding finding;
+	int cursor = 0;
+
+	while (bgv_store_next_in(&cursor, database, InvalidOid, &finding))
+	{
+		if (finding.severity == BGV_ERROR)
+			return true;
+	}
+	return false;
+}
+
+/* Skipped is not clean (invariant 4), but a busy, healthy cluster is. */
+static void
+judge_failures(List *failures)
+{
+	static double busy_since_ms;
+	bool any_busy = false;
+	ListCell *cell;
+
+	foreach(cell, failures)
+	{
+		const Failure *failure = lfirst(cell);
+		bool busy = failure->report.result == BGV_VISIT_BUSY;
+
+		any_busy |= busy;
+		if (busy && busy_since_ms == 0)
+			busy_since_ms = bgv_clock_ms();
+		if (busy && bgv_clock_ms() - busy_since_ms < BUSY_FOR_TOO_LONG_MS)
+			continue;
+
+		/* The finding that explains it is alarm enough. */
+		if (failure->report.result == BGV_VISIT_FAILED &&
+			(has_open_error(failure->database) || has_open_error(InvalidOid)))
+			continue;
+		note_omission(
+			psprintf("the catalog of %s could not be checked (%s)",
+					 OidIsValid(failure->database)
+						 ? psprintf("database \"%s\"",
+									bgv_database_name(failure->database))
+						 : "shared relations",
+					 busy ? "it stays locked" : failure->report.message));
+	}
+	if (!any_busy)
+		busy_since_ms = 0;
+}
+
+static void
+finish(List *failures)
+{
+	BgvPass *pass = bgv_current_pass();
+	int64 skipped = bgv_suspects_take_skipped(bgv_suspects);
+
+	BGV_LOCKED(pass->pages_skipped = skipped);
+	if (skipped > 0)
+		note_omission(psprintf(
+			INT64_FORMAT
+			" suspect pages could not be judged, as their relations stayed locked or their contents kept changing",
+			skipped));
+	judge_failures(failures);
+	bgv_store_close_unseen(BGV_SOURCE_OVERFLOW, NULL, pass->started_at);
+	bgv_schedule_finish();
+}
+
+/* Runs the current pass to its end, or until it must stop. */
+void
+bgv_run_pass(void)
+{
+	BgvLive *live = &bgv_shared->live;
+	dsm_segment *segment;
+
+	BGV_LOCKED((live->blks_total = live->blks_scanned = 0,
+				live->bytes_per_second = 0,
+				bgv_current_pass()->omission[0] = '\0'));
+	bgv_show_phase(BGV_PHASE_LISTING, InvalidOid);
+	segment = make_plan();
+	if (segment != NULL)
+	{
+		List *failures = survey_catalogs(segment);
+		bool read_all = bgv_schedule_may_go_on() && bgv_read_plan(segment);
+
+		dsm_detach(segment);
+		if (read_all)
+			settle_suspects();
+		if (read_all && bgv_current_pass()->deep)
+			failures = check_deeply(failures);
+		if (read_all && bgv_schedule_may_go_on())
+			finish(failures);
+	}
+	BGV_LOCKED(live->readers[0].pid = 0);
+	bgv_state_changed();
+}

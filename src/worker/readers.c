@@ -1,0 +1,288 @@
+/*
+ * readers.c
+ *	  Reads a plan: the sweeper as reader 0, which also keeps the books, and
+ *	  further readers as workers of their own.
+ */
+#include "postgres.h"
+
+#include "compat.h"
+#include "verify/scan.h"
+#include "wait.h"
+#include "worker/dispatch.h"
+#include "worker/process.h"
+#include "worker/readers.h"
+#include "worker/schedule.h"
+
+#define BOOKKEEPING_MS 10
+#define RATE_SAMPLE_MS 2000
+#define LAUNCH_RETRY_MS 1000
+#define SUSPECTS_MS 500
+#define POSITION_SAVE_MS 10000
+#define LEDGER_SAVE_MS (5 * 60 * 1000)
+
+typedef struct ReaderOrders
+{
+	dsm_handle plan;
+	int reader;
+	int sweeper_pid;
+} ReaderOrders;
+
+typedef struct Reading
+{
+	BgvScan scan;
+	dsm_handle handle;
+	BackgroundWorkerHandle *helpers[BGV_MAX_READERS];
+	uint64 sample_position;
+	double sample_ms;
+	bool have_rate;
+
+	/* When each chore is next due. */
+	double launch_ms;
+	double suspects_ms;
+	double position_ms;
+	double ledger_ms;
+} Reading;
+
+static void
+show_progress(int reader, BgvReaderProgress progress)
+{
+	progress.pid = MyProcPid;
+	BGV_LOCKED(bgv_shared->live.readers[reader] = progress);
+}
+
+void
+bgv_show_phase(BgvPhase phase, Oid database)
+{
+	show_progress(
+		0, (BgvReaderProgress){.phase = phase, .fork.database = database});
+}
+
+static void
+show_file(const BgvScan *scan)
+{
+	const BgvSegment *segment = &scan->plan->files[scan->file].known.segment;
+
+	show_progress(scan->reader, (BgvReaderProgress){.phase = BGV_PHASE_READING,
+													.fork = segment->fork,
+													.segno = segment->segno});
+}
+
+/* Is it time, and if so, when next? */
+static bool
+is_due(double *due_ms, double interval_ms)
+{
+	double now = bgv_clock_ms();
+
+	if (now < *due_ms)
+		return false;
+	*due_ms = now + interval_ms;
+	return true;
+}
+
+static void
+hide_progress(int code, Datum reader)
+{
+	BgvReaderProgress *progress =
+		&bgv_shared->live.readers[DatumGetInt32(reader)];
+
+	LWLockReleaseAll();
+	BGV_LOCKED(progress->pid = progress->pid == MyProcPid ? 0 : progress->pid);
+}
+
+void
+bgv_reader_main(Datum argument)
+{
+	BgvScan scan = {.budget = bgv_pass_budget, .suspects = bgv_suspects};
+	ReaderOrders orders;
+	dsm_segment *segment;
+	double show_ms = 0;
+
+	memcpy(&orders, MyBgworkerEntry->bgw_extra, sizeof(orders));
+	bgv_process_begin();
+	bgv_process_connect(InvalidOid);
+	segment = dsm_attach(orders.plan);
+	if (segment == NULL)
+		return;
+	scan.plan = dsm_segment_address(segment);
+	scan.reader = orders.reader;
+	before_shmem_exit(hide_progress, Int32GetDatum(scan.reader));
+	pgstat_report_activity(STATE_RUNNING, NULL);
+	while (!scan.plan->closed && scan.reader < bgv_settings.workers &&
+		   bgv_shared->live.sweeper.pid == orders.sweeper_pid)
+	{
+		bgv_handle_interrupts();
+		if (bgv_suspects_crowded(scan.suspects))
+		{
+			bgv_scan_drain(&scan);
+			bgv_wait(BGV_WAIT_WORKER, 100);
+		}
+		else if (!bgv_scan_step(&scan))
+			break;
+		if (is_due(&show_ms, BOOKKEEPING_MS))
+			show_file(&scan);
+	}
+	bgv_scan_drain(&scan);
+}
+
+/* Returns false if a reader has died with chunks in its hands. */
+static bool
+tend_helpers(Reading *reading)
+{
+	BgvPlan *plan = reading->scan.plan;
+	bool may_launch = !plan->closed &&
+					  pg_atomic_read_u64(&plan->cursor) < bgv_plan_end(plan) &&
+					  is_due(&reading->launch_ms, LAUNCH_RETRY_MS);
+
+	for (int reader = 1; reader < BGV_MAX_READERS; reader++)
+	{
+		BackgroundWorkerHandle **helper = &reading->helpers[reader];
+
+		if (*helper != NULL && bgv_process_has_ended(*helper))
+		{
+			if (pg_atomic_read_u64(&plan->claimed[reader]) != BGV_NO_POSITION)
+				return false;
+			pfree(*helper);
+			*helper = NULL;
+		}
+		if (*helper == NULL && may_launch && reader < bgv_settings.workers)
+			*helper = bgv_process_launch(
+				"reader", &(ReaderOrders){reading->handle, reader, MyProcPid},
+				sizeof(ReaderOrders));
+	}
+	return true;
+}
+
+static double
+sample_rate(Reading *reading, uint64 done)
+{
+	double elapsed = bgv_clock_ms() - reading->sample_ms;
+	double rate = (double) (done - reading->sample_position) * BLCKSZ * 1000 /
+				  Max(elapsed, 1);
+
+	if (elapsed < RATE_SAMPLE_MS)
+		return reading->have_rate ? bgv_shared->live.bytes_per_second : rate;
+	reading->sample_ms += elapsed;
+	reading->sample_position = done;
+	reading->have_rate = true;
+	return rate;
+}
+
+/* Moves the readers' results into the pass. */
+static void
+take_stock(Reading *reading)
+{
+	BgvPlan *plan = reading->scan.plan;
+	BgvPass *pass = bgv_current_pass();
+	BgvLive *live = &bgv_shared->live;
+
+	/* A reader may announce a claim that it then loses, below the last mark. */
+	uint64 announced = bgv_plan_done(plan);
+	uint64 done = Max(announced, (uint64) live->blks_scanned);
+	const BgvPlanFile *file = &plan->files[bgv_plan_file_at(plan, done)];
+	BgvTally tally = bgv_plan_take_tally(plan);
+	double rate = sample_rate(reading, done);
+
+	LWLockAcquire(bgv_shared->lock, LW_EXCLUSIVE);
+	pass->position = done < bgv_plan_end(plan)
+						 ? file->known.segment.fork
+						 : (BgvFork){OID_MAX, OID_MAX, OID_MAX};
+	pass->position_block = bgv_plan_block(file, done);
+	pass->pages_verified += tally.pages_verified;
+	pass->pages_from_cache += tally.pages_from_cache;
+	pass->suspects_dismissed += tally.suspects_dismissed;
+	pass->direct_refused |= tally.direct_refused;
+	if (done > (uint64) live->blks_scanned)
+		live->sweeper_failures = 0;
+	live->blks_scanned = (int64) done;
+	live->bytes_per_second = rate;
+	LWLockRelease(bgv_shared->lock);
+}
+
+/* The new ledger forgets lost data, so the suspects are saved first. */
+static void
+save_ledger(BgvPlan *plan)
+{
+	static int last_error;
+	int error;
+
+	if (bgv_suspects_count(bgv_suspects) > 0)
+		bgv_await_reporter(false);
+	error = bgv_plan_save_ledger(plan);
+	if (error != 0 && error != last_error)
+		ereport(
+			WARNING, errcode(ERRCODE_IO_ERROR),
+			errmsg("bgverify could not write file \"%s\": %s", BGV_LEDGER_PATH,
+				   strerror(error)),
+			errdetail("Verification goes on, with what earlier passes saw."));
+	last_error = error;
+}
+
+static void
+do_chores(Reading *reading)
+{
+	bool crowded = bgv_suspects_crowded(bgv_suspects);
+
+	take_stock(reading);
+	show_file(&reading->scan);
+	if (is_due(&reading->position_ms, POSITION_SAVE_MS))
+		bgv_state_changed();
+	if (is_due(&reading->ledger_ms, LEDGER_SAVE_MS))
+	{
+		bgv_scan_drain(&reading->scan);
+		save_ledger(reading->scan.plan);
+		bgv_dispatch_rechecks(bgv_schedule_may_go_on);
+	}
+	if (bgv_suspects_count(bgv_suspects) > 0 &&
+		(crowded || is_due(&reading->suspects_ms, SUSPECTS_MS)))
+	{
+		bgv_scan_drain(&reading->scan);
+		if (bgv_dispatch_suspects() > 0 && crowded)
+			bgv_wait(BGV_WAIT_RETRY, BOOKKEEPING_MS);
+	}
+}
+
+/* Returns true if the plan was read to its end. */
+bool
+bgv_read_plan(dsm_segment *segment)
+{
+	BgvPlan *plan = dsm_segment_address(segment);
+	double now = bgv_clock_ms();
+	double chores_ms = 0;
+	Reading reading = {
+		.scan = {.plan = plan,
+				 .budget = bgv_pass_budget,
+				 .suspects = bgv_suspects},
+		.handle = dsm_segment_handle(segment),
+		.sample_position = plan->start,
+		.sample_ms = now,
+		.position_ms = now + POSITION_SAVE_MS,
+		.ledger_ms = now + LEDGER_SAVE_MS,
+	};
+
+	while (bgv_plan_done(plan) < bgv_plan_end(plan))
+	{
+		bgv_handle_interrupts();
+		if (is_due(&chores_ms, BOOKKEEPING_MS) ||
+			bgv_suspects_crowded(bgv_suspects))
+		{
+			if (!bgv_schedule_may_go_on() || !tend_helpers(&reading))
+				break;
+			do_chores(&reading);
+		}
+		if (!bgv_scan_step(&reading.scan))
+			bgv_wait(BGV_WAIT_WORKER, 1);
+	}
+	plan->closed = true;
+	bgv_scan_drain(&reading.scan);
+	while (bgv_plan_done(plan) < pg_atomic_read_u64(&plan->cursor) &&
+		   tend_helpers(&reading))
+		bgv_wait(BGV_WAIT_WORKER, 1);
+	for (int reader = 1; reader < BGV_MAX_READERS; reader++)
+	{
+		if (reading.helpers[reader] != NULL)
+			pfree(reading.helpers[reader]);
+	}
+	take_stock(&reading);
+	save_ledger(plan);
+	return (uint64) bgv_shared->live.blks_scanned == bgv_plan_end(plan);
+}

@@ -1,0 +1,23 @@
+/*
+ * schedule.h
+ *	  When passes begin, hold still and end.
+ */
+#ifndef BGV_SCHEDULE_H
+#define BGV_SCHEDULE_H
+
+#include "state/shared.h"
+
+extern bool bgv_schedule_pass(void);
+extern bool bgv_schedule_may_go_on(void);
+extern bool bgv_schedule_may_linger(void);
+extern void bgv_schedule_finish(void);
+extern bool bgv_heartbeat(void);
+
+/* The sweeper may read it without the lock. */
+static inline BgvPass *
+bgv_current_pass(void)
+{
+	return &bgv_shared->node.current;
+}
+
+#endif

@@ -1,0 +1,85 @@
+/*
+ * sweeper.c
+ *	  The main loop of the worker that runs passes.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "state/health.h"
+#include "verify/guard.h"
+#include "wait.h"
+#include "worker/dispatch.h"
+#include "worker/pass.h"
+#include "worker/process.h"
+#include "worker/schedule.h"
+
+static emit_log_hook_type previous_log_hook;
+
+/* A worker that fails at every start has a heartbeat, but verifies nothing. */
+static void
+count_failure(ErrorData *error)
+{
+	if (error->elevel >= ERROR && error->sqlerrcode != ERRCODE_ADMIN_SHUTDOWN)
+		bgv_shared->live.sweeper_failures++;
+	if (previous_log_hook != NULL)
+		previous_log_hook(error);
+}
+
+static void
+stop_scanning(int code, Datum unused)
+{
+	LWLockReleaseAll();
+	BGV_LOCKED(bgv_shared->live.readers[0].pid = 0);
+}
+
+/* The first recheck confirms loaded findings; later ones are scheduled work. */
+static void
+idle(bool just_started)
+{
+	double wait_ms = bgv_dispatch_suspects();
+	TimestampTz now = GetCurrentTimestamp();
+	BgvStatus status;
+	TimestampTz next;
+
+	if (just_started || (bgv_settings.enabled && bgv_window_opens(now) == now))
+		bgv_dispatch_rechecks(bgv_schedule_may_linger);
+	bgv_status_read(&status);
+	next = bgv_status_next_pass(&status);
+	if (next != 0)
+		wait_ms =
+			Min(wait_ms,
+				(double) TimestampDifferenceMilliseconds(status.now, next));
+
+	/* Waiting for a visitor may have used up a caller's wake-up. */
+	if (status.live.callers.waiting > 0)
+		wait_ms = Min(wait_ms, 10);
+	pgstat_report_activity(STATE_IDLE, NULL);
+	bgv_wait(BGV_WAIT_IDLE, wait_ms);
+}
+
+void
+bgv_sweeper_main(Datum argument)
+{
+	previous_log_hook = emit_log_hook;
+	emit_log_hook = count_failure;
+	bgv_process_begin();
+	bgv_process_connect(InvalidOid);
+	bgv_process_attach(&bgv_shared->live.sweeper);
+	before_shmem_exit(stop_scanning, 0);
+	bgv_guard_report_crashes();
+	for (bool just_started = true;; just_started = false)
+	{
+		MemoryContextReset(CurrentMemoryContext);
+		bgv_handle_interrupts();
+		if (bgv_schedule_pass())
+		{
+			pgstat_report_activity(STATE_RUNNING, "verifying");
+			bgv_run_pass();
+		}
+		else
+			idle(just_started);
+	}
+}

@@ -1,0 +1,146 @@
+/*
+ * visitor.c
+ *	  The worker that does one job in one database.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/tableam.h"
+#include "catalog/pg_tablespace.h"
+
+#include "compat.h"
+#include "report/history.h"
+#include "text.h"
+#include "verify/attempt.h"
+#include "verify/catalog.h"
+#include "verify/deep.h"
+#include "verify/examine.h"
+#include "verify/recheck.h"
+#include "worker/process.h"
+#include "worker/visit.h"
+
+static BgvVisitReport report;
+static emit_log_hook_type previous_log_hook;
+static bool connecting;
+
+static void
+report_error(const ErrorData *error)
+{
+	report.result =
+		bgv_error_is_passing(error) ? BGV_VISIT_BUSY : BGV_VISIT_FAILED;
+	BGV_COPY_TEXT(report.message, error->message);
+	bgv_visit_report(&report);
+}
+
+/* The sender logs a failure once, so the attempts themselves stay silent. */
+static void
+intercept_failure(ErrorData *error)
+{
+	if (error->elevel >= ERROR && CritSectionCount == 0 &&
+		(connecting || bgv_error_is_passing(error)))
+	{
+		LWLockReleaseAll();
+		report_error(error);
+
+		/*
+		 * Connecting to a database with damaged catalogs can PANIC, though it
+		 * has changed nothing.  A visit must not take the server down.
+		 */
+		if (error->elevel < PANIC || connecting)
+			proc_exit(0);
+	}
+	if (previous_log_hook != NULL)
+		previous_log_hook(error);
+}
+
+static void
+find_excluded_tablespaces(void *argument)
+{
+	Relation catalog = table_open(TableSpaceRelationId, AccessShareLock);
+	TableScanDesc scan = table_beginscan_catalog(catalog, 0, NULL);
+	HeapTuple tuple;
+
+	while (report.tablespace_count < BGV_MAX_EXCLUDED_TABLESPACES &&
+		   (tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
+	{
+		Form_pg_tablespace form = (Form_pg_tablespace) GETSTRUCT(tuple);
+
+		if (!bgv_list_contains(bgv_settings.exclude_tablespaces,
+							   NameStr(form->spcname)))
+			continue;
+		report.tablespaces[report.tablespace_count++] = form->oid;
+		BGV_PRINT_TEXT(report.message, "%s, tablespace \"%s\"", report.message,
+					   NameStr(form->spcname));
+	}
+	table_endscan(scan);
+	table_close(catalog, AccessShareLock);
+}
+
+static ErrorData *
+survey(const BgvOrders *orders)
+{
+	dsm_segment *segment = dsm_attach(orders->plan);
+	ErrorData *error;
+
+	/* The pass has ended. */
+	if (segment == NULL)
+		return NULL;
+	bgv_recheck_findings(orders->scope, InvalidOid, bgv_pass_budget);
+	error = bgv_match_catalog(dsm_segment_address(segment), orders->scope,
+							  bgv_pass_budget);
+	if (error == NULL)
+		bgv_examine_suspects(bgv_suspects, orders->scope);
+	return error;
+}
+
+static ErrorData *
+do_job(const BgvOrders *orders)
+{
+	switch (orders->job)
+	{
+		case BGV_JOB_TABLESPACES:
+			return bgv_attempt(find_excluded_tablespaces, NULL);
+		case BGV_JOB_SURVEY:
+			return survey(orders);
+		case BGV_JOB_RECHECK:
+			bgv_recheck_findings(orders->scope, InvalidOid, bgv_pass_budget);
+			return NULL;
+		case BGV_JOB_EXAMINE:
+			bgv_examine_suspects(bgv_suspects, orders->scope);
+			return NULL;
+		case BGV_JOB_DEEP:
+			return bgv_deep_check_database(bgv_pass_budget);
+		case BGV_JOB_HISTORY:
+			return bgv_history_store();
+	}
+	pg_unreachable();
+}
+
+void
+bgv_visitor_main(Datum argument)
+{
+	BgvOrders orders;
+	ErrorData *error;
+
+	memcpy(&orders, MyBgworkerEntry->bgw_extra, sizeof(orders));
+	if (!bgv_visit_arrive(&orders))
+		return;
+	previous_log_hook = emit_log_hook;
+	emit_log_hook = intercept_failure;
+	bgv_process_begin();
+	connecting = true;
+	bgv_process_connect(orders.database);
+	connecting = false;
+
+	pgstat_report_activity(STATE_RUNNING, NULL);
+	error = do_job(&orders);
+	if (error != NULL)
+		report_error(error);
+	else
+	{
+		report.result = BGV_VISIT_DONE;
+		bgv_visit_report(&report);
+	}
+}
