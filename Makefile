@@ -13,23 +13,46 @@ SHLIB_LINK = -lcurl -laio -lm
 PG_CONFIG ?= pg_config
 export PG_CONFIG
 
-# These build a copy of their own, and install the packages that they lack, so
-# they must work on a machine that has no pg_config yet.
-SCRATCH_GOALS = demo test bench soak
+# These must work on a machine that has no pg_config yet.  All but dist build a
+# copy of their own, and install the packages that they lack.
+STANDALONE_GOALS = demo test bench soak dist
 
-ifeq ($(filter $(SCRATCH_GOALS),$(MAKECMDGOALS)),)
+ifeq ($(filter $(STANDALONE_GOALS),$(MAKECMDGOALS)),)
 # No function here is worth inlining into a query.
 override with_llvm = no
 PGXS := $(shell $(PG_CONFIG) --pgxs)
+ifeq ($(wildcard $(PGXS)),)
+$(error PostgreSQL's development files were not found. Install them, or set PG_CONFIG to the path of pg_config)
+endif
 include $(PGXS)
 
+override PROVE_FLAGS += -I t
+
 $(OBJS): $(wildcard src/*.h src/*/*.h) bgverify.control
+
+.PHONY: install-monitoring uninstall-monitoring
+install: install-monitoring
+uninstall: uninstall-monitoring
+
+install-monitoring:
+	$(MKDIR_P) '$(DESTDIR)$(datadir)/bgverify'
+	for file in $(wildcard tools/monitoring/*); do \
+		if [ -x $$file ]; then mode=755; else mode=644; fi; \
+		$(INSTALL) -m $$mode $$file '$(DESTDIR)$(datadir)/bgverify/' || exit; \
+	done
+
+uninstall-monitoring:
+	rm -rf '$(DESTDIR)$(datadir)/bgverify'
 endif
 
-.PHONY: $(SCRATCH_GOALS)
+.PHONY: $(STANDALONE_GOALS)
 
 test:
 	@tools/scratch --for test prove -I t -j 3 --timer $(or $(TESTS),t/*.pl)
 
 demo bench soak:
 	@tools/scratch --for $@ tools/$@ $(ARGS)
+
+# The archive for PGXN, of the last commit.
+dist:
+	git archive --prefix=bgverify-$(EXTVERSION)/ -o bgverify-$(EXTVERSION).zip HEAD
