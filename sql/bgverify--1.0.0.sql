@@ -104,6 +104,7 @@ CREATE FUNCTION bgverify.get_metrics(
 	OUT health bigint, OUT up bigint, OUT checksums_enabled bigint,
 	OUT open_errors bigint, OUT open_warnings bigint, OUT findings_total bigint,
 	OUT passes_total bigint, OUT pages_verified_total bigint,
+	OUT suspects_dismissed_total bigint,
 	OUT pass_overdue bigint, OUT last_pass_incomplete bigint,
 	OUT last_pass_duration_seconds float8,
 	OUT last_complete_pass_timestamp_seconds float8,

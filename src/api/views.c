@@ -98,6 +98,8 @@ bgv_get_metrics(PG_FUNCTION_ARGS)
 	bgv_row_bigint(&row, "findings_total", status.findings.last_id);
 	bgv_row_bigint(&row, "passes_total", status.passes_finished);
 	bgv_row_bigint(&row, "pages_verified_total", status.pages_verified);
+	bgv_row_bigint(&row, "suspects_dismissed_total",
+				   status.live.suspects_dismissed);
 	bgv_row_bigint(&row, "pass_overdue",
 				   bgv_is_overdue(status.covered_since, status.now));
 	bgv_row_bigint(&row, "last_pass_incomplete",

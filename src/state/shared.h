@@ -165,6 +165,7 @@ typedef struct BgvLive
 	char webhook_error[BGV_SENTENCE_SIZE];
 	char delivery_error[BGV_SENTENCE_SIZE];
 	char history_error[BGV_SENTENCE_SIZE];
+	int64 suspects_dismissed; /* by passes and by sessions */
 	int64 alerts_pending;
 	int evidence_pages;
 } BgvLive;

@@ -158,6 +158,8 @@ check_member(Oid relid, BgvBudget *budget, bool deep)
 	foreach(cell, mismatches)
 		bgv_suspects_add(scan.suspects, lfirst(cell));
 	read_plan(&scan, database);
+	BGV_LOCKED(bgv_shared->live.suspects_dismissed +=
+			   scan.plan->tally.suspects_dismissed);
 	skipped = settle(scan.suspects, database);
 	if (skipped > 0)
 		ereport(

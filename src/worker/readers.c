@@ -190,6 +190,7 @@ take_stock(Reading *reading)
 	pass->pages_verified += tally.pages_verified;
 	pass->pages_from_cache += tally.pages_from_cache;
 	pass->suspects_dismissed += tally.suspects_dismissed;
+	live->suspects_dismissed += tally.suspects_dismissed;
 	pass->direct_refused |= tally.direct_refused;
 	if (done > (uint64) live->blks_scanned)
 		live->sweeper_failures = 0;
