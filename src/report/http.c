@@ -12,6 +12,7 @@
 #include "common/hmac.h"
 #include "common/sha2.h"
 #include "pgstat.h"
+#include "utils/resowner.h"
 
 #include "report/http.h"
 #include "text.h"
@@ -44,6 +45,8 @@ check_allocation(const void *result)
 void
 bgv_http_init(void)
 {
+	/* The server's HMAC needs one, and no transaction provides it here. */
+	CurrentResourceOwner = ResourceOwnerCreate(NULL, "bgverify http");
 	(void) curl_global_init(CURL_GLOBAL_DEFAULT);
 	check_allocation(multi = curl_multi_init());
 }
@@ -126,6 +129,8 @@ bgv_http_post(int slot, const BgvEndpoint *endpoint, const char *event_id,
 	curl_easy_setopt(handle, CURLOPT_FORBID_REUSE, 1L);
 	curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, count_reply);
 	curl_easy_setopt(handle, CURLOPT_WRITEDATA, transfer);
+	curl_easy_setopt(handle, CURLOPT_HEADERFUNCTION, count_reply);
+	curl_easy_setopt(handle, CURLOPT_HEADERDATA, transfer);
 
 	/* The server's environment has no say in where secrets go. */
 	curl_easy_setopt(handle, CURLOPT_PROXY,
