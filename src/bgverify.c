@@ -13,6 +13,7 @@
 #include "state/statefile.h"
 #include "state/suspects.h"
 #include "verify/guard.h"
+#include "verify/leniency.h"
 #include "verify/throttle.h"
 #include "worker/commands.h"
 #include "worker/process.h"
@@ -62,6 +63,7 @@ start_shared_memory(void)
 	bgv_outbox_init();
 	bgv_throttle_init();
 	bgv_guard_init();
+	bgv_leniency_init();
 	bgv_visit_init();
 	bgv_statefile_load();
 }

@@ -14,6 +14,7 @@
 #include "storage/ipc.h"
 #include "storage/proc.h"
 #include "utils/guc.h"
+#include "utils/guc_tables.h"
 #include "utils/relmapper.h"
 
 #if PG_VERSION_NUM < 140000 || PG_VERSION_NUM >= 190000
@@ -73,6 +74,7 @@ InitMaterializedSRF(FunctionCallInfo fcinfo, bits32 flags)
 #include "varatt.h"
 
 #define BGV_RELMAP_CRC_OFFSET 520
+#define bgv_find_setting(name) find_option(name, false, false, ERROR)
 #else
 #include "utils/relfilenodemap.h"
 
@@ -85,6 +87,17 @@ InitMaterializedSRF(FunctionCallInfo fcinfo, bits32 flags)
 #define BufferTagsEqual(a, b) BUFFERTAGS_EQUAL(*(a), *(b))
 #define BufTagGetForkNum(tag) ((tag)->forkNum)
 #define BufTagGetRelNumber(tag) ((tag)->rnode.relNode)
+
+/* The name must be that of a built-in setting. */
+static inline struct config_generic *
+bgv_find_setting(const char *name)
+{
+	struct config_generic **setting = get_guc_variables();
+
+	while (strcmp((*setting)->name, name) != 0)
+		setting++;
+	return *setting;
+}
 #endif
 
 #if PG_VERSION_NUM >= 160000

@@ -35,14 +35,21 @@ cluster_advice(const BgvFinding *finding)
 static char *
 index_advice(const BgvFinding *finding)
 {
-	/* A concurrent build reads the old index's first page, and would fail. */
-	bool blocks_writes = finding->names.needs_plain_reindex ||
-						 finding->first == 0 ||
-						 finding->source == BGV_SOURCE_SEGMENTS ||
-						 finding->fork.fork == INIT_FORKNUM;
+	/*
+	 * Without its first page or its file, an index fails every write to the
+	 * table anyway, so the faster build is the better one.
+	 */
+	bool blocks_writes =
+		finding->names.needs_plain_reindex ||
+		(finding->first == 0 && finding->fork.fork == MAIN_FORKNUM) ||
+		finding->source == BGV_SOURCE_SEGMENTS ||
+		finding->fork.fork == INIT_FORKNUM;
 
 	return psprintf(
-		"Queries that use this index may fail or miss rows, but it holds no data of its own. To rebuild it%s, run: REINDEX INDEX %s%s;",
+		"%s To rebuild it%s, run: REINDEX INDEX %s%s;",
+		finding->fork.fork == FSM_FORKNUM
+			? "Only the reuse of free space in this index is affected."
+			: "Queries that use this index may fail or miss rows, but it holds no data of its own.",
 		blocks_writes ? ", which blocks writes to the table" : "",
 		blocks_writes ? "" : "CONCURRENTLY ", finding->names.relation);
 }
@@ -54,6 +61,9 @@ table_advice(const BgvFinding *finding)
 	const char *table =
 		names->table_name[0] ? names->table_name : names->relation;
 
+	if (names->relkind == RELKIND_SEQUENCE)
+		return pstrdup(
+			"The sequence's position may be lost. Create it again, starting above the highest value in use.");
 	if (finding->fork.fork == VISIBILITYMAP_FORKNUM)
 		return psprintf(
 			"Index-only scans and vacuum rely on this map, but no row is lost. To have the next vacuum rebuild it, run: CREATE EXTENSION IF NOT EXISTS pg_visibility; SELECT pg_truncate_visibility_map(%s);",
@@ -71,9 +81,6 @@ table_advice(const BgvFinding *finding)
 		return psprintf(
 			"Rows of this materialized view may be unreadable or missing. To compute them again, run: REFRESH MATERIALIZED VIEW %s;",
 			table);
-	if (names->relkind == RELKIND_SEQUENCE)
-		return pstrdup(
-			"The sequence's position may be lost. Create it again, starting above the highest value in use.");
 	if (finding->kind == BGV_KIND_FUTURE_LSN)
 		return pstrdup(
 			"This file is from a later state of the cluster, or WAL was reset, so rows may be wrong and writing them may stop the server. " RESTORE);

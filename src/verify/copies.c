@@ -15,6 +15,7 @@
 
 #include "page/checksum.h"
 #include "verify/copies.h"
+#include "verify/leniency.h"
 
 BgvBadPage
 bgv_bad_page(const BgvChunk *chunk, int page, const BgvRules *rules)
@@ -49,6 +50,14 @@ may_stem_from_image(const BgvBadPage *bad, const char *buffer)
 			   bgv_page_header(bad->image)->pd_checksum;
 }
 
+/* A zeroed or stale page, or bad structure, passes the server's checks. */
+static bool
+server_rejects(const BgvBadPage *bad)
+{
+	return bad->state == BGV_PAGE_BAD_CHECKSUM ||
+		   bad->state == BGV_PAGE_BAD_HEADER || !is_readable(bad);
+}
+
 /* Says why the buffer cannot be trusted, or returns NULL.  Does no I/O. */
 const char *
 bgv_buffer_objection(const BgvBadPage *bad, const char *buffer,
@@ -63,6 +72,10 @@ bgv_buffer_objection(const BgvBadPage *bad, const char *buffer,
 		return "its buffer fails the structure checks";
 	if (is_readable(bad) && memcmp(buffer, bad->image, BLCKSZ) == 0)
 		return "its buffer holds the same bytes as the damaged page";
+
+	/* Such a page makes no buffer, so later changes do not matter. */
+	if (server_rejects(bad) && bgv_reads_were_strict())
+		return NULL;
 
 	/* The server reads through the OS cache, so it never saw the damage. */
 	if (bad->cache_is_good && bgv_page_lsn(buffer) >= bad->cache_lsn)

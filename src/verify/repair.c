@@ -10,6 +10,8 @@
  */
 #include "postgres.h"
 
+#include <unistd.h>
+
 #include "access/relation.h"
 #include "access/xloginsert.h"
 #include "postmaster/bgwriter.h"
@@ -21,6 +23,7 @@
 #include "state/store.h"
 #include "verify/attempt.h"
 #include "verify/copies.h"
+#include "verify/leniency.h"
 #include "verify/owner.h"
 #include "verify/repair.h"
 
@@ -99,6 +102,18 @@ write_back(Relation relation, const BgvBadPage *bad)
 	return objection;
 }
 
+/* A dirty buffer that cannot be written would make every checkpoint fail. */
+static const char *
+file_objection(const BgvBadPage *bad)
+{
+	char path[BGV_PATH_SIZE];
+
+	bgv_segment_path(&bad->fork, bad->block / RELSEG_SIZE, path);
+	return access(path, R_OK | W_OK) == 0
+			   ? NULL
+			   : psprintf("the server cannot write to file \"%s\": %m", path);
+}
+
 /* With no relation, only sees whether every page could be written back. */
 static void
 go_through_pages(Repair *repair, Relation relation)
@@ -116,8 +131,9 @@ go_through_pages(Repair *repair, Relation relation)
 			(bad.state == BGV_PAGE_ZERO && finding->has_gaps &&
 			 finding->kind != BGV_KIND_ZEROED_PAGE))
 			continue;
-		if (bgv_find_copy(&bad, &objection) != BGV_COPY_NONE &&
-			relation != NULL)
+		if (bgv_find_copy(&bad, &objection) != BGV_COPY_NONE)
+			objection = file_objection(&bad);
+		if (objection == NULL && relation != NULL)
 		{
 			if (bad.state != BGV_PAGE_UNREADABLE && bad.state != BGV_PAGE_ZERO)
 				bgv_evidence_keep(finding->id, block, bad.image);
@@ -146,9 +162,8 @@ write_pages(void *argument)
 	}
 	repair->rules = bgv_class_rules(relation->rd_rel);
 
-	/* Either would let a failed read make a buffer of the damage. */
-	SetConfigOption("zero_damaged_pages", "off", PGC_SUSET, PGC_S_SESSION);
-	SetConfigOption("ignore_checksum_failure", "off", PGC_SUSET, PGC_S_SESSION);
+	/* A failed read must not make a buffer of the damage. */
+	bgv_make_reads_strict();
 	go_through_pages(repair, NULL);
 	go_through_pages(repair, relation);
 }
