@@ -218,10 +218,9 @@ examine_step(const BgvOwner *owner, void *argument)
 		holdup = BGV_HOLDUP_BUSY;
 
 	/* With no catalog, only what is wrong in any relation can be told. */
-	else if (suspect->suspicion == BGV_SUSPECT_PAGES &&
-			 (owned || owner->ownership == BGV_OWNER_UNKNOWN))
-		examine_chunk(examination, owner);
-	else if (suspect->suspicion == BGV_SUSPECT_ZEROS && owned)
+	else if ((suspect->suspicion == BGV_SUSPECT_PAGES &&
+			  (owned || owner->ownership == BGV_OWNER_UNKNOWN)) ||
+			 (suspect->suspicion == BGV_SUSPECT_ZEROS && owned))
 		examine_chunk(examination, owner);
 	else if (suspect->suspicion == BGV_SUSPECT_TAIL && owned)
 		bgv_examine_tail(suspect, owner);
