@@ -303,7 +303,6 @@ health_event(const BgvStatus *status)
 static void
 review_health(const BgvStatus *status)
 {
-	static int64 last_pass = -1;
 	BgvEvent event = health_event(status);
 
 	if (event.subject != bgv_outbox->trouble)
@@ -317,28 +316,40 @@ review_health(const BgvStatus *status)
 		bgv_outbox_add(&event, ALL_ENDPOINTS);
 		bgv_state_changed();
 	}
-	if (last_pass >= 0 && status->last.id != last_pass)
-		bgv_outbox_add(
-			&(BgvEvent){.type = BGV_EVENT_PASS, .subject = status->last.id},
-			ALL_ENDPOINTS);
-	last_pass = status->last.id;
 }
 
-/* Queues the events that are due.  Returns when to call again, at the latest.
- */
+/* The rest of a storm is known now, so its summary need not wait for more. */
+static void
+announce_pass(int64 id, double now)
+{
+	bgv_outbox_add(&(BgvEvent){.type = BGV_EVENT_PASS, .subject = id},
+				   ALL_ENDPOINTS);
+	for (Spell *spell = spells; spell < spells + BGV_SEVERITIES; spell++)
+	{
+		spell->hold_ms = 0;
+		spell->held_until_ms =
+			Min(spell->held_until_ms, Max(now, spell->last_ms + FIRST_HOLD_MS));
+	}
+}
+
+/* Queues the events that are due.  Returns the latest time to call again. */
 double
 bgv_announce(void)
 {
 	static int64 changes_seen;
+	static int64 last_pass = -1;
 	static double review_at_ms;
 	double now = bgv_clock_ms();
 	BgvStatus status;
 
 	bgv_status_read(&status);
 	review_health(&status);
-	if (status.findings.changes != changes_seen)
+	if (last_pass >= 0 && status.last.id != last_pass)
+		announce_pass(status.last.id, now);
+	if (status.findings.changes != changes_seen || status.last.id != last_pass)
 		review_at_ms = Min(review_at_ms, now + GATHER_MS);
 	changes_seen = status.findings.changes;
+	last_pass = status.last.id;
 	if (now >= review_at_ms)
 		review_at_ms = review_findings(now);
 	return review_at_ms;

@@ -88,22 +88,31 @@ adopt(const BgvEndpoint *endpoint)
 	int slot = slot_named(endpoint->name);
 	bool is_new = slot < 0;
 	BgvEndpointState state;
+	bool edited;
 
 	if (is_new)
 		slot = slot_named("");
+	edited = channels[slot].endpoint != NULL &&
+			 channels[slot].endpoint->fingerprint != endpoint->fingerprint;
 	state = bgv_outbox->endpoints[slot];
 	if (is_new || state.format != endpoint->format ||
 		state.min_severity != endpoint->min_severity)
 		bgv_state_changed();
 	state.needs_catch_up |=
 		is_new || endpoint->min_severity < state.min_severity;
+
+	/* What PagerDuty refused, as for a mistyped key, is no longer pending. */
+	state.needs_catch_up |= (edited || channels[slot].endpoint == NULL) &&
+							state.format == BGV_FORMAT_PAGERDUTY &&
+							state.last_error[0] != '\0';
+	if (is_new)
+		state.tested = bgv_outbox->tests_started;
 	BGV_COPY_TEXT(state.name, endpoint->name);
 	state.format = endpoint->format;
 	state.min_severity = endpoint->min_severity;
 	state.wants_passes = endpoint->wants_passes;
 	BGV_LOCKED(bgv_outbox->endpoints[slot] = state);
-	if (channels[slot].endpoint != NULL &&
-		strcmp(channels[slot].endpoint->url, endpoint->url) != 0)
+	if (edited)
 		channels[slot].not_before_ms = 0;
 	channels[slot].endpoint = endpoint;
 }
@@ -251,6 +260,16 @@ serve(int slot, int64 saved_serial, double now)
 		bgv_outbox->endpoints[slot].tested < bgv_outbox->tests_started;
 	const BgvEvent *event;
 
+	/* The state file knows its name, but no good file has been read since. */
+	if (channel->endpoint == NULL)
+	{
+		channel->testing = bgv_outbox->tests_started;
+		if (test_due)
+			finish_test(&(BgvHttpResult){
+				.slot = slot, .error = "the webhook file was refused"});
+		channel->testing = 0;
+		return now + NOTHING_DUE_MS;
+	}
 	catch_up(slot, now);
 	event = bgv_outbox_next(slot);
 	if (now < channel->not_before_ms &&
@@ -293,9 +312,10 @@ bgv_deliver(int64 saved_serial)
 	}
 	for (int slot = 0; slot < BGV_MAX_ENDPOINTS; slot++)
 	{
-		double due = channels[slot].endpoint != NULL && !bgv_http_is_busy(slot)
-						 ? serve(slot, saved_serial, bgv_clock_ms())
-						 : next;
+		double due =
+			bgv_outbox->endpoints[slot].name[0] && !bgv_http_is_busy(slot)
+				? serve(slot, saved_serial, bgv_clock_ms())
+				: next;
 
 		next = Min(next, due);
 	}

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "common/base64.h"
+#include "common/hashfn.h"
 #include "utils/builtins.h"
 #include "utils/formatting.h"
 #include "utils/guc.h"
@@ -164,6 +165,9 @@ apply_line(BgvEndpoints *endpoints, const ConfigVariable *line)
 			(BgvEndpoint){.name = name,
 						  .line = line->sourceline,
 						  .min_severity = BGV_WARNING};
+	endpoint->fingerprint = hash_combine(
+		endpoint->fingerprint,
+		hash_bytes((unsigned char *) line->value, (int) strlen(line->value)));
 	return set_option(endpoint, dot + 1, line->value);
 }
 
@@ -184,24 +188,42 @@ endpoint_fault(const BgvEndpoint *endpoint)
 	return NULL;
 }
 
+/*
+ * The first line with an include directive, or 0.  The parser would log the
+ * other file's name, and that file would escape the check of permissions.
+ */
+static int
+include_line(const char *text)
+{
+	for (int line = 1; *text != '\0'; line++)
+	{
+		text += strspn(text, " \t\r");
+		if (pg_strncasecmp(text, "include", strlen("include")) == 0 &&
+			text[strcspn(text, ".=' \t\r\n")] != '.')
+			return line;
+		text = strchr(text, '\n') + 1;
+	}
+	return 0;
+}
+
 static const char *
 parse(const char *path, char *text, BgvEndpoints *endpoints)
 {
 	ConfigVariable *lines = NULL;
 	ConfigVariable *tail = NULL;
-	FILE *stream = fmemopen(text, strlen(text), "r");
+	int include = include_line(text);
+	FILE *stream;
 	const char *fault;
 
+	if (include > 0)
+		return psprintf("line %d: include is not supported", include);
+	stream = fmemopen(text, strlen(text), "r");
 	if (stream == NULL)
 		return psprintf("could not read it (%m)");
 	(void) ParseConfigFp(stream, path, 0, SILENT, &lines, &tail);
 	fclose(stream);
 	for (const ConfigVariable *line = lines; line != NULL; line = line->next)
 	{
-		/* Another file would escape the check of permissions. */
-		if (line->filename == NULL || strcmp(line->filename, path) != 0 ||
-			(line->errmsg != NULL && strcmp(line->errmsg, "syntax error") != 0))
-			return "it includes another file, which is not supported";
 		fault =
 			line->errmsg != NULL
 				? "syntax error; write name.key = 'value', with straight single quotes"

@@ -10,7 +10,8 @@
 typedef struct BgvEndpoint
 {
 	char *name;
-	int line; /* where it is first named */
+	int line;			/* where it is first named */
+	uint32 fingerprint; /* changes with any of its values */
 	char *url;
 	BgvFormat format;
 	BgvSeverity min_severity;

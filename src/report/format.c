@@ -19,7 +19,7 @@
 #define PAGERDUTY_SUMMARY_BYTES 1024
 
 /* Outlasts missed refreshes, and a restart of the server. */
-#define FIRING_SECONDS (15 * BGV_REFRESH_SECONDS)
+#define FIRING_SECONDS (15 * SECS_PER_MINUTE)
 
 static const char *const type_names[BGV_EVENT_TYPES] = {
 	"finding.opened", "finding.closed", "health.changed", "test",
@@ -227,7 +227,7 @@ write_alertmanager(StringInfo json, const Message *message)
 	const BgvEvent *event = message->event;
 	const char *text = description(message);
 	int lifetime =
-		event->type == BGV_EVENT_TEST ? BGV_REFRESH_SECONDS : FIRING_SECONDS;
+		event->type == BGV_EVENT_TEST ? SECS_PER_MINUTE : FIRING_SECONDS;
 
 	bgv_json_open(json, "labels", '{');
 	if (is_about_findings(event))

@@ -8,7 +8,7 @@
 #include "report/endpoints.h"
 
 /* Alertmanager resolves an alert that is not sent again. */
-#define BGV_REFRESH_SECONDS 60
+#define BGV_REFRESH_SECONDS 30
 
 extern char *bgv_event_id(const BgvEvent *event);
 extern char *bgv_format_event(const BgvEvent *event,
