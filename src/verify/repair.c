@@ -154,7 +154,7 @@ write_pages(void *argument)
 	BgvFork fork =
 		relation != NULL ? bgv_class_fork(relation->rd_rel) : (BgvFork){0};
 
-	if (!bgv_same_relation(&fork, &repair->finding->fork))
+	if (relation == NULL || !bgv_same_relation(&fork, &repair->finding->fork))
 	{
 		repair->refusal =
 			"The relation has been dropped or rewritten, so its damaged file is no longer in use.";

@@ -53,6 +53,7 @@ mark_pages(BgvScan *scan, const BgvPlanFile *file, BgvChunk *chunk, Mark *marks)
 	MapPage map;
 
 	map.block = InvalidBlockNumber;
+	map.sound = false;
 	for (int i = 0; i < chunk->count; i++)
 	{
 		BlockNumber block = chunk->first + i;
