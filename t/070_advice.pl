@@ -74,7 +74,8 @@ my @cases = (
 # The advice for the finding in a file.
 sub advice_for
 {
-	my $path = substr $_[0], 1 + length $node->data_dir;
+	my ($file) = @_;
+	my $path = substr $file, 1 + length $node->data_dir;
 	return $node->sql("SELECT advice FROM bgverify.findings WHERE path = '$path'");
 }
 

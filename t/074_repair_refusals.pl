@@ -171,4 +171,15 @@ $node->wait_for_sql("SELECT count(*) = 1 FROM pg_stat_activity WHERE backend_typ
 is($node->sql('TABLE t'), $contents, 'after a crash, the logged page brings the rows back');
 is($node->verify . $node->findings, 'clean', 'and the disk is good');
 
+# Without checksums the server reads a page of bad structure, whatever is set.
+$node->while_stopped(
+	sub { PostgreSQL::Test::Utils::system_or_bail('pg_checksums', '-N', '--disable', $node->data_dir) });
+my $past_the_page = pack 'L', 8100 | 1 << 15 | 4000 << 17;
+$node->sql($read);
+Bgverify::write_bytes($file, 24, $past_the_page);
+repairs('bad structure under a good buffer', find());
+$node->while_stopped(sub { Bgverify::write_bytes($file, 24, $past_the_page) });
+$node->sql(q{SELECT get_raw_page('t', 0)});
+distrusts('a buffer of bad structure', find(), 'fails the structure checks');
+
 done_testing();
