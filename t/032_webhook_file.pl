@@ -22,7 +22,7 @@ sub try_file
 
 	unlink $path;
 	Bgverify::write_bytes($path, 0, $text) if defined $text;
-	chmod $mode // 0600, $path;
+	chmod $mode // oct(600), $path;
 	my (undef, $output, $warnings) = $node->psql('postgres',
 		'SELECT * FROM bgverify.test_alert(); SELECT webhook_error FROM bgverify.status');
 	$messages .= $output . $warnings;
@@ -31,6 +31,7 @@ sub try_file
 
 my %same = (
 	'CRLF' => $good =~ s/\n/\r\n/gr,
+	'CR' => "# comment\n$good" =~ s/\n/\r/gr,
 	'a byte-order mark' => "\xEF\xBB\xBF$good",
 	'blank lines and comments' => "\n \t\n# caf\xE9\n$good\n\n",
 	'letter case' => "OPS.Url = '$url'\nOps.FORMAT = JSON\n",
@@ -60,7 +61,7 @@ for my $case (
 	my ($line, $fault) = @$case;
 	like(try_file($good . $line), qr/\Aops\|t\|delivered\n\Q$fault/, $fault);
 }
-like(try_file($good, 0640), qr/delivered\nit has group or world access/, 'readable by others');
+like(try_file($good, oct 640), qr/delivered\nit has group or world access/, 'readable by others');
 like(try_file(encode('UTF-16', $good)), qr/delivered\n.*save it as UTF-8/, 'UTF-16');
 like(try_file(undef), qr/delivered\ncould not open it \(No such file/, 'missing');
 like($node->sql('SELECT health, reason FROM bgverify.status'),
@@ -72,6 +73,7 @@ like(try_file(undef), qr/\Aops\|f\|the webhook file was refused/,
 $receiver->answer(ops => 503);
 like(try_file($good), qr/\Aops\|f\|HTTP status 503\n?\z/, 'a failed test says why');
 is(try_file("# none\n"), '', 'an endpoint can be removed');
+like($node->log_text, qr/no longer sends alerts to endpoint "ops"/, 'which is logged');
 
 unlike($messages . $node->log_text, qr/hush/, 'no secret in a message or the log');
 

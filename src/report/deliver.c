@@ -73,6 +73,13 @@ remove_unnamed(const BgvEndpoints *endpoints)
 							bgv_outbox->endpoints[slot].name) == 0;
 		if (named)
 			continue;
+		ereport(
+			LOG,
+			errmsg("bgverify no longer sends alerts to endpoint \"%s\"",
+				   bgv_outbox->endpoints[slot].name),
+			errdetail(
+				"The webhook file does not list it. Undelivered alerts that are dropped: %d.",
+				bgv_outbox->endpoints[slot].pending));
 		bgv_http_cancel(slot);
 		bgv_outbox_strike_all(slot);
 		channels[slot] = (Channel){0};

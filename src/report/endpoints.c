@@ -259,6 +259,13 @@ bgv_endpoints_read(const char *path, BgvEndpoints *endpoints)
 	if (strlen(text.data) != (size_t) text.len)
 		return "it has zero bytes, as UTF-16 does; save it as UTF-8";
 
+	/* A comment would otherwise run on past a line that ends in CR alone. */
+	for (char *c = text.data; *c; c++)
+	{
+		if (c[0] == '\r' && c[1] != '\n' && c[1] != '\r')
+			*c = '\n';
+	}
+
 	/* Without a final newline the parser would count one line too few. */
 	appendStringInfoChar(&text, '\n');
 	return parse(path,
