@@ -1,0 +1,61 @@
+# For prometheus-postgres-exporter --extend.query-path=queries.yaml.  Its role
+# needs pg_monitor, and its database needs CREATE EXTENSION bgverify.
+bgverify:
+  query: SELECT * FROM bgverify.metrics
+  # Only in the database that the exporter is pointed at; also on standbys.
+  master: true
+  metrics:
+    - health:
+        usage: GAUGE
+        description: 0 ok, 1 unknown, 2 warning, 3 corrupt
+    - up:
+        usage: GAUGE
+        description: 1 while the verification worker runs
+    - checksums_enabled:
+        usage: GAUGE
+        description: 1 if data checksums are on
+    - open_errors:
+        usage: GAUGE
+        description: Open findings of severity error
+    - open_warnings:
+        usage: GAUGE
+        description: Open findings of severity warning
+    - findings_total:
+        usage: COUNTER
+        description: Findings opened
+    - passes_total:
+        usage: COUNTER
+        description: Passes finished
+    - pages_verified_total:
+        usage: COUNTER
+        description: Pages verified by passes
+    - suspects_dismissed_total:
+        usage: COUNTER
+        description: Pages that looked damaged and proved sound
+    - pass_overdue:
+        usage: GAUGE
+        description: 1 if no pass has completed within bgverify.overdue_after
+    - last_pass_incomplete:
+        usage: GAUGE
+        description: 1 if the last pass had to leave something out
+    - last_pass_duration_seconds:
+        usage: GAUGE
+        description: Duration of the last pass
+    - last_complete_pass_timestamp_seconds:
+        usage: GAUGE
+        description: Unix time of the last complete pass, or 0
+    - heartbeat_age_seconds:
+        usage: GAUGE
+        description: Time since the worker last showed life
+    - pass_progress_ratio:
+        usage: GAUGE
+        description: Progress of the running pass, from 0 to 1
+    - backoff_factor:
+        usage: GAUGE
+        description: Factor by which the pass has slowed itself
+    - alerts_pending:
+        usage: GAUGE
+        description: Events that some endpoint has not taken yet
+    - alerts_failing:
+        usage: GAUGE
+        description: 1 if alerts cannot be delivered
