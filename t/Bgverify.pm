@@ -7,7 +7,7 @@ use parent 'PostgreSQL::Test::Cluster';
 
 use Carp qw(croak);
 use IPC::Run;
-use PostgreSQL::Test::Utils;
+use PostgreSQL::Test::Utils qw(slurp_file system_or_bail);
 use Test::More;
 use Time::HiRes qw(sleep time);
 
@@ -125,10 +125,10 @@ sub session
 	my $psql = IPC::Run::start(
 		[ 'psql', '-XAtq', '-d', $self->connstr($database // 'postgres') ],
 		'<', \$in, '>&', \$out,
-		IPC::Run::timeout(10 * $PostgreSQL::Test::Utils::timeout_default));
+		IPC::Run::timeout(3 * $PostgreSQL::Test::Utils::timeout_default));
 	my $send = sub {
 		$in .= "$_[0];\n";
-		$psql->pump while length $in;
+		$psql->pump_nb while length $in;
 	};
 	my $run = sub {
 		my $mark = 'done-' . ++$count;

@@ -97,6 +97,9 @@ pin_settings(void)
 		{"exit_on_error", "off"},
 		{"max_parallel_workers_per_gather", "0"},
 		{"jit", "off"},
+
+		/* History tables can grow much faster than their statistics. */
+		{"enable_seqscan", "off"},
 	};
 
 	for (size_t i = 0; i < lengthof(pinned); i++)
