@@ -55,6 +55,16 @@ bgv_wait(BgvWaitEvent event, double milliseconds)
 	bgv_handle_interrupts();
 }
 
+/* Sleeps for all of a short time, however often the latch is set. */
+void
+bgv_wait_fully(BgvWaitEvent event, double milliseconds)
+{
+	double until = bgv_clock_ms() + milliseconds;
+
+	while (bgv_clock_ms() < until)
+		bgv_wait(event, until - bgv_clock_ms());
+}
+
 /* One step of polling, which slows down as the wait grows long. */
 void
 bgv_wait_since(BgvWaitEvent event, double started_ms)

@@ -15,7 +15,11 @@ sub park_visitor_in_victim
 {
 	$node->configure('bgverify.cost_delay' => 0);
 	$node->sql('SET ROLE plain; CREATE DATABASE victim');
-	$node->sql('CREATE EXTENSION amcheck', 'victim');
+	$node->sql(
+		'CREATE EXTENSION amcheck;'
+		  . 'CREATE TABLE t WITH (fillfactor = 10) AS SELECT generate_series(1, 20000) i;'
+		  . 'CREATE INDEX ON t (i);' x 40,
+		'victim');
 	$node->configure('bgverify.cost_delay' => '20ms', 'bgverify.cost_limit' => 100);
 	$node->sql('SELECT bgverify.start_pass()');
 	$node->wait_for_sql(q{SELECT true FROM bgverify.progress p JOIN pg_stat_activity USING (datid)
@@ -40,6 +44,7 @@ for my $command (
 }
 
 $node->configure('bgverify.cost_delay' => 0, 'bgverify.enabled' => 'on', 'bgverify.pass_interval' => 0, 'bgverify.workers' => 2);
+$node->sql('DROP DATABASE copy');
 my $passes = $node->sql('SELECT passes_total FROM bgverify.metrics');
 my $errors = '';
 Bgverify::wait_until(

@@ -253,11 +253,9 @@ bgv_check_cluster_files(void)
 
 	for (int look = 1; look < LOOKS && stable != NIL; look++)
 	{
-		double until = bgv_clock_ms() + PAUSE_BETWEEN_LOOKS_MS;
 		List *later;
 
-		while (bgv_clock_ms() < until)
-			bgv_wait(BGV_WAIT_RETRY, until - bgv_clock_ms());
+		bgv_wait_fully(BGV_WAIT_RETRY, PAUSE_BETWEEN_LOOKS_MS);
 		later = look_once();
 		foreach(cell, stable)
 		{

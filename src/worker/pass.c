@@ -29,7 +29,8 @@
 
 /* How long a pass waits for locks, DDL and worker slots before it goes on. */
 #define PATIENCE_MS 3000
-#define RETRY_MS 50
+#define VISIT_TRIES 20
+#define RETRY_MS 100
 
 /* A database that is this long too busy to visit makes passes incomplete. */
 #define BUSY_FOR_TOO_LONG_MS (60 * 60 * 1000)
@@ -177,28 +178,27 @@ make_plan(void)
 static List *
 visit_patiently(BgvOrders orders, BgvPhase phase, List *failures)
 {
-	static double out_of_patience_ms;
-	double started = bgv_clock_ms();
+	/* With no slots, hundreds of databases must not each be waited for. */
+	bool slots_ran_out =
+		failures != NIL &&
+		((Failure *) llast(failures))->report.result == BGV_VISIT_NO_SLOT;
 	Failure failure = {orders.scope};
 
 	bgv_show_phase(phase, orders.scope);
-	while (!bgv_database_is_gone(orders.scope) && bgv_schedule_may_go_on())
+	for (int tries = 1;
+		 !bgv_database_is_gone(orders.scope) && bgv_schedule_may_go_on();
+		 tries++)
 	{
-		if (bgv_dispatch(orders, bgv_schedule_may_go_on, &failure.report) ==
-			BGV_VISIT_DONE)
-			break;
+		BgvVisitResult result =
+			bgv_dispatch(orders, bgv_schedule_may_go_on, &failure.report);
 
-		/* With no slots, hundreds of databases must not each be waited for. */
-		if (failure.report.result == BGV_VISIT_FAILED ||
-			bgv_clock_ms() - started > PATIENCE_MS ||
-			(failure.report.result == BGV_VISIT_NO_SLOT &&
-			 started - out_of_patience_ms < RETRY_MS))
-		{
-			out_of_patience_ms = bgv_clock_ms();
+		if (result == BGV_VISIT_DONE)
+			break;
+		if (result == BGV_VISIT_FAILED || tries == VISIT_TRIES ||
+			(result == BGV_VISIT_NO_SLOT && slots_ran_out))
 			return lappend(failures, memcpy(palloc(sizeof(failure)), &failure,
 											sizeof(failure)));
-		}
-		bgv_wait(BGV_WAIT_RETRY, RETRY_MS);
+		bgv_wait_fully(BGV_WAIT_RETRY, RETRY_MS);
 		bgv_databases_refresh();
 	}
 	return failures;
