@@ -8,6 +8,8 @@
  */
 #include "postgres.h"
 
+#include <unistd.h>
+
 #include "storage/fd.h"
 
 #include "state/ledger.h"
@@ -132,6 +134,29 @@ bgv_ledger_close(BgvLedger *ledger)
 	if (ledger->stream != NULL)
 		FreeFile(ledger->stream);
 	ledger->stream = NULL;
+}
+
+/*
+ * If the data was put back to an earlier time and the ledger was not, files
+ * would seem to have shrunk.  That shows only until WAL has caught up, so the
+ * sweeper asks as soon as it starts.
+ */
+void
+bgv_ledger_discard_if_after(XLogRecPtr redo)
+{
+	BgvLedgerRecord record;
+	BgvLedger ledger;
+	bool after = false;
+
+	bgv_ledger_open(&ledger, &(BgvSegment){0});
+	while (!after && bgv_ledger_next(&ledger, &record))
+		after = record.lsn > redo;
+	bgv_ledger_close(&ledger);
+	if (after && unlink(BGV_LEDGER_PATH) == 0)
+		ereport(
+			LOG,
+			errmsg(
+				"bgverify forgot what earlier passes saw, as the cluster was put back to an earlier time"));
 }
 
 void

@@ -52,6 +52,7 @@ extern bool bgv_seen_had_data(const BgvSeen *seen, BlockNumber block);
 extern void bgv_ledger_open(BgvLedger *ledger, const BgvSegment *from);
 extern bool bgv_ledger_next(BgvLedger *ledger, BgvLedgerRecord *record);
 extern void bgv_ledger_close(BgvLedger *ledger);
+extern void bgv_ledger_discard_if_after(XLogRecPtr redo);
 extern void bgv_ledger_begin(BgvReplacement *replacement);
 extern void bgv_ledger_append(BgvReplacement *replacement,
 							  BgvLedgerRecord *record);

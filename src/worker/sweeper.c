@@ -9,6 +9,8 @@
 
 #include "compat.h"
 #include "state/health.h"
+#include "state/ledger.h"
+#include "storage/wal.h"
 #include "verify/guard.h"
 #include "wait.h"
 #include "worker/dispatch.h"
@@ -69,6 +71,7 @@ bgv_sweeper_main(Datum argument)
 	bgv_process_connect(InvalidOid);
 	bgv_process_attach(&bgv_shared->live.sweeper);
 	before_shmem_exit(stop_scanning, 0);
+	bgv_ledger_discard_if_after(bgv_wal_redo());
 	bgv_guard_report_crashes();
 	for (bool just_started = true;; just_started = false)
 	{
