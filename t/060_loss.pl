@@ -70,7 +70,8 @@ check_faults(
 
 # Other losses need the word of an earlier pass.
 create_unvacuumed($_) for qw(new_zeroed new_cut new_emptied);
-$node->sql('CHECKPOINT');
+$node->create_table('grown', 1200);
+$node->sql('INSERT INTO grown SELECT i, md5(i::text) FROM generate_series(1201, 2400) i; CHECKPOINT');
 is($node->verify, 'clean', 'a pass sees the new tables');
 my $standby = $node->launch_standby('standby');
 check_faults(
@@ -78,6 +79,7 @@ check_faults(
 	new_zeroed => [ sub { zero($_[0], $_) for 7, 8 }, 'error|zeroed_page|7|8' ],
 	new_cut => [ sub { resize($_[0], 100 * PAGE) }, 'error|file_size|100|166' ],
 	new_emptied => [ sub { resize($_[0], 0) }, 'error|file_size|0|166' ],
+	grown => [ sub { resize($_[0], 15 * PAGE) }, 'warning|file_size|15|19' ],
 	a_pkey => [ sub { zero($_[0], 9) }, 'error|zeroed_page|9|9' ],
 	d_pkey => [ sub { resize($_[0], 50 * PAGE) }, 'error|file_size|50|56' ]);
 
@@ -89,6 +91,17 @@ check_faults(
 	removed => [ sub { unlink $_[0] }, 'error|missing_file||' ],
 	new_cut => [ sub { resize($_[0], 100 * PAGE) }, 'error|file_size|100|166' ],
 	a_pkey => [ sub { zero($_[0], 9) }, 'error|zeroed_page|9|9' ]);
+
+# Replay makes the missing file anew, with only the page that it changes.
+my $replayed = $standby->file_of('new_emptied');
+$standby->while_stopped(sub { unlink $replayed });
+$standby->verify;
+$node->sql('DELETE FROM new_emptied WHERE i = 20000');
+$node->wait_for_catchup($standby);
+$standby->sql('CHECKPOINT');
+$standby->verify;
+ok(-s $replayed, 'replay has made a file');
+is($standby->findings, 'error|missing_file|public.new_emptied||', 'which closes nothing');
 $standby->stop;
 
 # The server puts lost blocks to new use, which brings no row back.
@@ -99,9 +112,10 @@ my $lost = "error|file_size|public.new_cut|100|166\nerror|zeroed_page|public.new
 is( $node->sql(
 		q{SELECT f.kind FROM unnest('{new_cut,new_zeroed}'::regclass[]) r, bgverify.verify_relation(r, false) f}),
 	"file_size\nzeroed_page", 'verify_relation knows what the last pass saw');
-$node->sql("INSERT INTO $_ SELECT i, md5(i::text) FROM generate_series(1, 20000) i; VACUUM $_; CHECKPOINT")
+$node->sql("VACUUM (TRUNCATE false) $_; "
+	  . "INSERT INTO $_ SELECT i, md5(i::text) FROM generate_series(1, 20000) i; VACUUM $_; CHECKPOINT")
   for keys %file;
-isnt(Bgverify::read_page($file{new_zeroed}, 166), "\0" x PAGE, 'the zeroed page is in use again');
+ok(Bgverify::read_page($file{new_zeroed}, 166) =~ /[^\0]/, 'the zeroed page is in use again');
 $node->verify for 1, 2;
 is($node->findings, $lost, 'new rows in lost blocks close nothing');
 is( $node->sql(
@@ -175,14 +189,17 @@ is($node->verify . $node->findings, 'clean', 'three healthy segments');
 rename "$table.1", "$table.away" or die "$table.1: $!";
 $node->verify;
 is($node->findings, 'error|missing_file|public.large|131072|262143', 'a middle segment removed');
+Bgverify::write_page("$table.1", SEGMENT / PAGE - 1, "\0" x PAGE);
+is($node->sql($check), 'error|missing_file|131072|262143|.1', 'zeros in its place close nothing');
 rename "$table.away", "$table.1" or die "$table.1: $!";
-resize("$table.1", 200 * PAGE);
+resize("$table.1", 100 * PAGE);
 resize($table, SEGMENT + PAGE);
 is( $node->sql("$check ORDER BY first_block") =~ s/\|\d\d\n/\n/r,
-	"error|file_size|131071|131071\nerror|file_size|131272|262143|.1",
+	"error|file_size|131071|131071\nerror|file_size|131172|262143|.1",
 	'an oversized segment, and a short one');
+copy("$table.2", "$table.1") or die "$table.1: $!";
 resize($_, SEGMENT) for $table, "$table.1";
-is($node->sql($check), '', 'they close at the right size');
+is($node->sql($check), '', 'they close with the right size and data');
 unlink "$table.2" or die "$table.2: $!";
 is($node->sql($check) =~ s/\|[^|]*$//r, 'error|file_size|262144|262310', 'the last segment removed');
 

@@ -174,3 +174,20 @@ bgv_examine_tail(const BgvSuspect *suspect, const BgvOwner *owner)
 				   suspect->last);
 	bgv_store_record(&finding);
 }
+
+/*
+ * Lost contents are back only if the page is a restored one, or was written
+ * from a buffer that still had them.  A page that the server has simply put
+ * to new use hides the loss, and does not end it.
+ */
+bool
+bgv_contents_are_back(const BgvFinding *finding, BgvPageState state,
+					  const char *page)
+{
+	XLogRecPtr lsn = bgv_page_lsn(page);
+
+	return state == BGV_PAGE_SOUND && !bgv_page_is_blank(page) &&
+		   (lsn > finding->stale_lsn ||
+			XLogRecPtrIsInvalid(finding->stale_lsn)) &&
+		   (lsn <= finding->wal_end || !finding->buffer_lost);
+}

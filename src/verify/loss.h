@@ -17,5 +17,7 @@ typedef struct BgvProof
 extern void bgv_prove_zeros(const BgvSuspect *suspect, const BgvOwner *owner,
 							BlockNumber first, int count, BgvProof *proofs);
 extern void bgv_examine_tail(const BgvSuspect *suspect, const BgvOwner *owner);
+extern bool bgv_contents_are_back(const BgvFinding *finding, BgvPageState state,
+								  const char *page);
 
 #endif

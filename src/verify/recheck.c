@@ -12,6 +12,7 @@
 
 #include "state/store.h"
 #include "verify/copies.h"
+#include "verify/loss.h"
 #include "verify/recheck.h"
 #include "verify/segments.h"
 #include "wait.h"
@@ -29,23 +30,6 @@ typedef struct Recheck
 	MemoryContext memory;
 } Recheck;
 
-/*
- * Lost contents are back only if the page is a restored one, or was written
- * from a buffer that still had them.  A page that the server has simply put
- * to new use hides the loss, and does not end it.
- */
-static bool
-contents_are_back(const BgvFinding *finding, BgvPageState state,
-				  const char *page)
-{
-	XLogRecPtr lsn = bgv_page_lsn(page);
-
-	return state == BGV_PAGE_SOUND && !bgv_page_is_blank(page) &&
-		   (lsn > finding->stale_lsn ||
-			XLogRecPtrIsInvalid(finding->stale_lsn)) &&
-		   (lsn <= finding->wal_end || !finding->buffer_lost);
-}
-
 static bool
 is_still_bad(const BgvFinding *finding, const BgvAnswer *answer, int page)
 {
@@ -58,15 +42,12 @@ is_still_bad(const BgvFinding *finding, const BgvAnswer *answer, int page)
 	{
 		case BGV_KIND_CHECKSUM:
 		case BGV_KIND_HEADER:
-			return answer->verdicts[page] != BGV_DISMISSED &&
-				   (state == BGV_PAGE_BAD_CHECKSUM ||
-					state == BGV_PAGE_BAD_HEADER);
 		case BGV_KIND_READ_ERROR:
 		case BGV_KIND_STRUCTURE:
-			return answer->verdicts[page] != BGV_DISMISSED &&
-				   bgv_kind_of_state(state) == finding->kind;
+			/* On a dying disk one fault turns into another. */
+			return answer->verdicts[page] != BGV_DISMISSED;
 		default:
-			return !contents_are_back(finding, state, image);
+			return !bgv_contents_are_back(finding, state, image);
 	}
 }
 
@@ -139,8 +120,8 @@ recheck_tail(const BgvFinding *finding)
 	BgvPageState state = bgv_read_page(&finding->fork, finding->last,
 									   bgv_settings.read_mode, page.data);
 
-	if (contents_are_back(finding, state, page.data))
-		bgv_store_close(finding->id, BGV_CLOSED_VERIFIED);
+	if (bgv_contents_are_back(finding, state, page.data))
+		bgv_store_close(finding, BGV_CLOSED_VERIFIED);
 	else
 		bgv_store_update(finding);
 }
@@ -170,7 +151,7 @@ recheck_step(const BgvOwner *owner, void *argument)
 	recheck->cost = 1;
 	if (is_gone(finding, owner))
 	{
-		bgv_store_close(finding->id, BGV_CLOSED_DROPPED);
+		bgv_store_close(finding, BGV_CLOSED_DROPPED);
 		return;
 	}
 	if (owned)
@@ -190,7 +171,7 @@ static void
 apply_runs(Recheck *recheck)
 {
 	if (recheck->runs == NIL)
-		bgv_store_close(recheck->finding.id, BGV_CLOSED_VERIFIED);
+		bgv_store_close(&recheck->finding, BGV_CLOSED_VERIFIED);
 	for (int i = 0; i < list_length(recheck->runs); i += 2)
 	{
 		BgvFinding part = recheck->finding;

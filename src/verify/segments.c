@@ -12,7 +12,11 @@
 
 #include "state/store.h"
 #include "text.h"
+#include "verify/loss.h"
 #include "verify/segments.h"
+
+/* Reading whole segments would hold the lock for seconds. */
+#define SAMPLES 64
 
 /* The two maps are optional, and recovery keeps only init forks of unlogged. */
 BgvFork
@@ -60,7 +64,6 @@ bgv_segments_look_wrong(const BgvListing *listing, const BgvRules *rules)
 	return false;
 }
 
-/* A sample: reading whole segments would hold the lock for seconds. */
 static bool
 data_follows(const BgvListing *listing, uint32 segno)
 {
@@ -73,7 +76,7 @@ data_follows(const BgvListing *listing, uint32 segno)
 			segment->segno > segno ? Min(segment->blocks, RELSEG_SIZE) : 0;
 
 		for (BlockNumber block = 0; block < blocks;
-			 block += Max(blocks / 64, 1))
+			 block += Max(blocks / SAMPLES, 1))
 		{
 			if (bgv_read_page(&segment->fork,
 							  bgv_segment_start(segment) + block,
@@ -99,6 +102,7 @@ report_segment(const BgvSegment *segment, bool missing,
 					 BGV_SOURCE_SEGMENTS, &segment->fork, InvalidBlockNumber,
 					 InvalidBlockNumber);
 	finding.names = owner->names;
+	finding.buffer_lost = true;
 	if (inner)
 	{
 		bgv_finding_set_blocks(&finding, start + segment->blocks, last);
@@ -121,6 +125,50 @@ report_segment(const BgvSegment *segment, bool missing,
 	else
 		BGV_COPY_TEXT(finding.detail, "the file is empty");
 	bgv_store_record(&finding);
+}
+
+/*
+ * Recovery makes a missing file anew and pads a short one, and so do users.
+ * The size is then right, with none of the lost data back.
+ */
+static bool
+is_only_padded(const BgvFinding *finding)
+{
+	bool whole_file = !BlockNumberIsValid(finding->first);
+	BlockNumber first = whole_file ? 0 : finding->first;
+	BgvSegment segment = {.fork = finding->fork, .segno = first / RELSEG_SIZE};
+	PGAlignedBlock page;
+	BlockNumber count;
+
+	/* An oversized segment, reported by its last block, has lost nothing. */
+	if (finding->severity != BGV_ERROR ||
+		(!whole_file && first == finding->last) ||
+		bgv_stat_segment(&segment) != 0 ||
+		segment.blocks <= first % RELSEG_SIZE)
+		return false;
+	count = Min(segment.blocks, RELSEG_SIZE) - first % RELSEG_SIZE;
+	for (BlockNumber i = 0; i < count; i += Max(count / SAMPLES, 1))
+	{
+		BgvPageState state = bgv_read_page(&finding->fork, first + i,
+										   BGV_READ_CACHED, page.data);
+
+		if (bgv_contents_are_back(finding, state, page.data))
+			return false;
+	}
+	return true;
+}
+
+static void
+renew_padded(const BgvFork *fork)
+{
+	BgvFinding finding;
+	int cursor = 0;
+
+	while (bgv_store_next_of(&cursor, fork, &finding))
+	{
+		if (finding.source == BGV_SOURCE_SEGMENTS && is_only_padded(&finding))
+			bgv_store_update(&finding);
+	}
 }
 
 /*
@@ -149,6 +197,7 @@ bgv_examine_segments(const BgvFork *fork, BlockNumber known_last,
 			(error == 0 && size_is_wrong(&segment, last_used, &owner->rules)))
 			report_segment(&segment, error == ENOENT, &listing, owner);
 	}
+	renew_padded(fork);
 	bgv_store_close_unseen(BGV_SOURCE_SEGMENTS, fork, started);
 }
 
