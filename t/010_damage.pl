@@ -144,13 +144,18 @@ $node->verify;
 is($node->findings('kind, datname, relation, first_block'),
 	"read_error|postgres|public.t|0\nchecksum|other|public.u|1", 'an unreadable file');
 chmod 0600, $table;
+Bgverify::flip_bit($table, 0);
+is($node->sql(q{SELECT kind FROM bgverify.verify_relation('t') ORDER BY id LIMIT 1}),
+	'read_error', 'a page that turns from unreadable to wrong stays open');
+Bgverify::flip_bit($table, 0);
 Bgverify::flip_bit($other, 1);
+is($node->verify, 'clean', 'both close');
 my $directory = $other =~ s{/\d+$}{}r;
 chmod 0, $directory;
 is($node->verify, 'incomplete', 'an unreadable directory makes the pass incomplete');
 is($node->findings(q{kind, datname, path ~ '^base/\d+$'}), 'read_error|other|t', 'and is a finding');
 chmod 0700, $directory;
-is($node->verify . $node->findings, 'clean', 'both close');
+is($node->verify . $node->findings, 'clean', 'it closes');
 
 Bgverify::flip_bit($other, 1);
 $node->verify;

@@ -53,6 +53,21 @@ $node->configure('bgverify.cost_delay' => 0);
 ok($node->wait_for_sql("SELECT outcome, finished_at - started_at < '55s' FROM bgverify.pass_history WHERE pass_id = $pass", 'clean|t'),
 	'a reload ends a sleep, and the same pass finishes');
 
+# A file that loses its tail between the listing and the reading.
+$node->create_table('late', 2000);
+$node->sql('CREATE INDEX late_index ON late (payload); CHECKPOINT');
+my $late = $node->file_of('late_index');
+$node->verify;
+$node->configure('bgverify.cost_delay' => '40ms');
+$node->sql('SELECT bgverify.start_pass()');
+$node->wait_for_sql($scanning);
+truncate $late, 4 * 8192 or die "$late: $!";
+$node->configure('bgverify.cost_delay' => 0);
+$node->wait_for_sql($state, 'disabled');
+is($node->findings('kind, relation, first_block'), 'file_size|public.late_index|4', 'a loss in mid-pass is found');
+$node->sql('DROP TABLE late');
+$node->verify;
+
 # A throttled check holds no lock while it sleeps.
 $node->configure('bgverify.cost_delay' => '60s');
 my $caller = $node->session;

@@ -23,7 +23,7 @@ typedef enum BgvPageState
 	BGV_PAGE_STALE, /* older than its clean buffer */
 	BGV_PAGE_UNREADABLE,
 	BGV_PAGE_ABSENT, /* past the end of the file, or there is no file */
-	BGV_PAGE_UNREAD	 /* the process ran out of descriptors or memory */
+	BGV_PAGE_UNREAD	 /* the process was interrupted, or out of resources */
 } BgvPageState;
 
 /* What is known of a page's interior.  Only the catalog can tell. */

@@ -50,7 +50,23 @@ void
 bgv_process_attach(BgvProcess *process)
 {
 	before_shmem_exit(detach, PointerGetDatum(process));
-	BGV_LOCKED(*process = ((BgvProcess){MyProcPid, MyLatch}));
+
+	/* However long recovery took, the sweeper's silence counts from now. */
+	if (!bgv_shared->live.started)
+		bgv_heartbeat();
+	BGV_LOCKED((*process = (BgvProcess){MyProcPid, MyLatch},
+				bgv_shared->live.started = true));
+}
+
+/* Shows that the sweeper lives.  Always true, to serve as a "go on?" callback.
+ */
+bool
+bgv_heartbeat(void)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	BGV_LOCKED(bgv_shared->live.heartbeat = now);
+	return true;
 }
 
 /* Setting the latch of a process that has just left does no harm. */

@@ -144,6 +144,7 @@ typedef struct BgvLive
 {
 	BgvProcess sweeper;
 	BgvProcess reporter;
+	bool started; /* a worker has run since the server started */
 	TimestampTz heartbeat;
 	int sweeper_failures; /* errors in a row, with no progress between */
 	BgvCallers callers;
@@ -196,6 +197,7 @@ extern void *bgv_shared_allocate(const char *name, Size size, Size zeroed);
 extern void bgv_shared_init(LWLock *lock);
 extern void bgv_process_attach(BgvProcess *process);
 extern void bgv_process_wake(const BgvProcess *process);
+extern bool bgv_heartbeat(void);
 extern void bgv_state_changed(void);
 extern void bgv_await_reporter(bool history_too);
 extern void bgv_pass_columns(BgvRow *row, const BgvPass *pass);

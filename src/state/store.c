@@ -346,7 +346,9 @@ bgv_store_record(BgvFinding *finding)
 
 	while (absorbed != 0)
 	{
-		bgv_store_close(absorbed, BGV_CLOSED_MERGED);
+		bgv_store_close(
+			&(BgvFinding){.id = absorbed, .last = InvalidBlockNumber},
+			BGV_CLOSED_MERGED);
 		LWLockAcquire(store->lock, LW_EXCLUSIVE);
 		absorbed = target->id == finding->id && bgv_finding_is_open(target)
 					   ? absorb_next(target)
@@ -383,9 +385,11 @@ bgv_store_update(const BgvFinding *finding)
 	bgv_store_end_edit(target, false);
 }
 
+/* "judged" is a copy.  Damage that has joined it since keeps it open. */
 void
-bgv_store_close(int64 id, BgvClosedReason reason)
+bgv_store_close(const BgvFinding *judged, BgvClosedReason reason)
 {
+	int64 id = judged->id;
 	BgvFinding *finding = bgv_store_begin_edit(id);
 	BgvFinding closed;
 	char *summary;
@@ -398,6 +402,11 @@ bgv_store_close(int64 id, BgvClosedReason reason)
 		if (credit)
 			finding->closed_reason = reason;
 		bgv_store_end_edit(finding, credit);
+		return;
+	}
+	if (finding->first < judged->first || finding->last > judged->last)
+	{
+		bgv_store_end_edit(NULL, false);
 		return;
 	}
 	unlist(finding);
@@ -428,7 +437,7 @@ bgv_store_close_unseen(BgvSource source, const BgvFork *fork, TimestampTz since)
 	{
 		if (finding.source == source && finding.last_seen < since &&
 			(fork == NULL || finding.fork.fork == fork->fork))
-			bgv_store_close(finding.id, BGV_CLOSED_VERIFIED);
+			bgv_store_close(&finding, BGV_CLOSED_VERIFIED);
 	}
 }
 

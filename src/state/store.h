@@ -36,7 +36,7 @@ extern BgvFindingCounts bgv_store_counts(void);
 
 extern bool bgv_store_record(BgvFinding *finding);
 extern void bgv_store_update(const BgvFinding *finding);
-extern void bgv_store_close(int64 id, BgvClosedReason reason);
+extern void bgv_store_close(const BgvFinding *judged, BgvClosedReason reason);
 extern void bgv_store_close_unseen(BgvSource source, const BgvFork *fork,
 								   TimestampTz since);
 extern void bgv_store_forget(int64 id);

@@ -110,8 +110,9 @@ bgv_suspects_add(BgvSuspects *queue, const BgvSuspect *suspect)
 			TimestampTzPlusMilliseconds(joined.raised_at, LONGEST_GROWTH_MS));
 	if (queue->count < room)
 		queue->items[queue->count++] = joined;
-	else if (counts_as_skipped(&joined))
-		queue->pages_dropped += pages_of(&joined);
+	else if (joined.suspicion != BGV_SUSPECT_ORPHAN)
+		queue->pages_dropped +=
+			joined.suspicion == BGV_SUSPECT_SEGMENTS ? 1 : pages_of(&joined);
 	unlock_queue(queue);
 }
 

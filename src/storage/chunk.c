@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "access/xlog.h"
+#include "miscadmin.h"
 #include "pgstat.h"
 #include "storage/fd.h"
 
@@ -131,9 +132,13 @@ read_pages(int fd, BgvChunk *chunk, int start, int count)
 static BgvPageState
 read_lone_page(int fd, BgvChunk *chunk, int page)
 {
-	ssize_t bytes = read_pages(fd, chunk, page, 1);
 	struct stat status;
+	ssize_t bytes;
 
+	/* On a failing disk each of these can take seconds. */
+	if (ProcDiePending || QueryCancelPending || ProcSignalBarrierPending)
+		return BGV_PAGE_UNREAD;
+	bytes = read_pages(fd, chunk, page, 1);
 	if (bytes == BLCKSZ)
 		return BGV_PAGE_SOUND;
 	if (bytes < 0 || fstat(fd, &status) != 0)
@@ -143,27 +148,23 @@ read_lone_page(int fd, BgvChunk *chunk, int page)
 			   : BGV_PAGE_UNREADABLE;
 }
 
-/* Reads some of a chunk's pages, and sets their states. */
-void
-bgv_chunk_read_part(BgvChunk *chunk, int start, int count, BgvReadMode mode)
+/* Returns false, having read nothing, if the file allows no direct read. */
+static bool
+try_part(BgvChunk *chunk, int start, int count, BgvReadMode mode)
 {
 	int fd = bgv_chunk_open(chunk, mode);
 	Residency residency = {0};
 	ssize_t bytes;
 
 	if (fd < 0 && errno == EINVAL && mode == BGV_READ_DIRECT)
-	{
-		chunk->direct_refused = true;
-		mode = BGV_READ_CACHED;
-		fd = bgv_chunk_open(chunk, mode);
-	}
+		return false;
 	if (fd < 0)
 	{
 		BgvPageState state = state_after_error(chunk, errno);
 
 		for (int i = 0; i < count; i++)
 			chunk->states[start + i] = state;
-		return;
+		return true;
 	}
 	if (mode == BGV_READ_CACHED)
 	{
@@ -173,6 +174,12 @@ bgv_chunk_read_part(BgvChunk *chunk, int start, int count, BgvReadMode mode)
 					  (size_t) count * BLCKSZ, &residency);
 	}
 	bytes = read_pages(fd, chunk, start, count);
+	if (bytes < 0 && (errno == EINVAL || errno == EOPNOTSUPP) &&
+		mode == BGV_READ_DIRECT)
+	{
+		close(fd);
+		return false;
+	}
 	for (int i = 0; i < count; i++)
 	{
 		BgvPageState state = i < bytes / BLCKSZ
@@ -184,6 +191,17 @@ bgv_chunk_read_part(BgvChunk *chunk, int start, int count, BgvReadMode mode)
 	}
 	restore_residency(fd, &residency);
 	close(fd);
+	return true;
+}
+
+/* Reads some of a chunk's pages, and sets their states. */
+void
+bgv_chunk_read_part(BgvChunk *chunk, int start, int count, BgvReadMode mode)
+{
+	if (try_part(chunk, start, count, mode))
+		return;
+	chunk->direct_refused = true;
+	(void) try_part(chunk, start, count, BGV_READ_CACHED);
 }
 
 /* Reads and judges one page, into any buffer. */

@@ -144,6 +144,7 @@ bgv_confirm(const BgvFork *fork, BlockNumber first, int count,
 				watch_buffer(chunk, i, question, &watches[i],
 							 bgv_nth_page(pages, BGV_CHUNK_PAGES + i));
 		}
+		CHECK_FOR_INTERRUPTS();
 		bgv_chunk_read_part(chunk, 0, count, question->mode);
 		bgv_judge_chunk(chunk, &question->rules);
 		settled = true;

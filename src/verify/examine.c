@@ -209,18 +209,19 @@ examine_step(const BgvOwner *owner, void *argument)
 	Examination *examination = argument;
 	BgvSuspect *suspect = examination->suspect;
 	bool owned = owner->ownership == BGV_OWNED;
+	bool bad_pages = suspect->suspicion == BGV_SUSPECT_PAGES;
 	BgvHoldup holdup = BGV_HOLDUP_NONE;
+
+	/* With no catalog, only what is wrong in any relation can be told. */
+	bool unknown = owner->ownership == BGV_OWNER_UNKNOWN;
 
 	examination->finished = true;
 	if (suspect->suspicion == BGV_SUSPECT_ORPHAN)
 		holdup = bgv_examine_orphan(suspect, owner);
-	else if (owner->ownership == BGV_OWNER_BUSY)
+	else if (owner->ownership == BGV_OWNER_BUSY || (unknown && !bad_pages))
 		holdup = BGV_HOLDUP_BUSY;
-
-	/* With no catalog, only what is wrong in any relation can be told. */
-	else if ((suspect->suspicion == BGV_SUSPECT_PAGES &&
-			  (owned || owner->ownership == BGV_OWNER_UNKNOWN)) ||
-			 (suspect->suspicion == BGV_SUSPECT_ZEROS && owned))
+	else if (unknown ||
+			 (owned && (bad_pages || suspect->suspicion == BGV_SUSPECT_ZEROS)))
 		examine_chunk(examination, owner);
 	else if (suspect->suspicion == BGV_SUSPECT_TAIL && owned)
 		bgv_examine_tail(suspect, owner);

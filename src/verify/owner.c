@@ -27,6 +27,7 @@
 #include "utils/syscache.h"
 
 #include "compat.h"
+#include "state/shared.h"
 #include "text.h"
 #include "verify/attempt.h"
 #include "verify/databases.h"
@@ -226,7 +227,10 @@ bgv_with_owner(const BgvFork *fork, BgvOwnerWork work, void *argument)
 			owner.ownership = BGV_OWNER_BUSY;
 		FreeErrorData(error);
 	}
-	if (bgv_database_by_oid(fork->database) == NULL)
+	else
+		bgv_heartbeat();
+	if (OidIsValid(fork->database) &&
+		bgv_database_by_oid(fork->database) == NULL)
 		bgv_databases_refresh();
 	BGV_COPY_TEXT(owner.names.datname, bgv_database_name(fork->database));
 	work(&owner, argument);

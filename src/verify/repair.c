@@ -230,7 +230,7 @@ bgv_repair(const BgvFinding *finding, const char **detail)
 	*detail = repair.refusal;
 	if (repair.refusal != NULL)
 		return false;
-	bgv_store_close(finding->id, BGV_CLOSED_REPAIRED);
+	bgv_store_close(finding, BGV_CLOSED_REPAIRED);
 	*detail = psprintf(
 		"Wrote %d page%s back from memory; after a checkpoint, the disk holds a good copy.",
 		repair.written, repair.written == 1 ? "" : "s");

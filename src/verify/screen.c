@@ -190,6 +190,27 @@ screen_map(BgvScan *scan, const BgvChunk *chunk)
 		bgv_suspects_add(scan->suspects, &suspect);
 }
 
+/* The file has shrunk since it was listed, and the next ledger will forget. */
+static void
+screen_end(BgvScan *scan, const BgvPlanFile *file, const BgvChunk *chunk)
+{
+	BlockNumber known_end =
+		bgv_segment_start(&file->known.segment) + file->known.seen.end;
+	int present = 0;
+
+	while (present < chunk->count && chunk->states[present] != BGV_PAGE_ABSENT)
+		present++;
+	if (present < chunk->count && chunk->first + present < known_end &&
+		bgv_plan_has_history(file))
+		bgv_suspects_add(scan->suspects,
+						 &(BgvSuspect){.suspicion = BGV_SUSPECT_TAIL,
+									   .fork = chunk->fork,
+									   .first = known_end - 1,
+									   .last = known_end - 1,
+									   .seen_lsn = file->known.lsn,
+									   .seen_relid = file->relid});
+}
+
 static bool
 holds_data(const BgvChunk *chunk, int page)
 {
@@ -247,5 +268,6 @@ bgv_screen_chunk(BgvScan *scan, BgvPlanFile *file, BgvChunk *chunk)
 	if (chunk->fork.fork == VISIBILITYMAP_FORKNUM &&
 		file->rules.layout == BGV_LAYOUT_HEAP)
 		screen_map(scan, chunk);
+	screen_end(scan, file, chunk);
 	take_note(scan->plan, file, chunk, dismissed);
 }

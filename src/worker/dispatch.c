@@ -170,7 +170,7 @@ bgv_close_findings_of_dropped_databases(void)
 			continue;
 		bgv_databases_refresh();
 		if (bgv_database_is_gone(finding.fork.database))
-			bgv_store_close(finding.id, BGV_CLOSED_DROPPED);
+			bgv_store_close(&finding, BGV_CLOSED_DROPPED);
 	}
 }
 
@@ -178,6 +178,8 @@ bgv_close_findings_of_dropped_databases(void)
 void
 bgv_dispatch_rechecks(BgvGoOn go_on)
 {
+	double started = bgv_clock_ms();
+	bool all_done = true;
 	List *databases = NIL;
 	BgvFinding finding;
 	ListCell *cell;
@@ -185,7 +187,7 @@ bgv_dispatch_rechecks(BgvGoOn go_on)
 
 	if (bgv_clock_ms() < recheck_at_ms || !go_on())
 		return;
-	recheck_at_ms = bgv_clock_ms() + RECHECK_INTERVAL_MS;
+	recheck_at_ms = started + RECHECK_INTERVAL_MS;
 	while (bgv_store_next_open(&cursor, &finding))
 		databases = list_append_unique_oid(databases, finding.fork.database);
 	if (databases == NIL)
@@ -202,8 +204,13 @@ bgv_dispatch_rechecks(BgvGoOn go_on)
 				(BgvOrders){BGV_JOB_RECHECK, .scope = lfirst_oid(cell)}, go_on,
 				&report) == BGV_VISIT_FAILED)
 			bgv_recheck_findings(lfirst_oid(cell), InvalidOid, NULL);
-		else if (report.result != BGV_VISIT_DONE)
-			recheck_at_ms = bgv_clock_ms() + RECHECK_RETRY_MS;
+		else
+			all_done &= report.result == BGV_VISIT_DONE;
 	}
+
+	/* However much damage there is, most of the time is the pass's. */
+	recheck_at_ms =
+		bgv_clock_ms() + Max(10 * (bgv_clock_ms() - started),
+							 all_done ? RECHECK_INTERVAL_MS : RECHECK_RETRY_MS);
 	list_free(databases);
 }

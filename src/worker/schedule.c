@@ -18,16 +18,6 @@
 /* Once told to stop, a pass stays stopped, as it may have left work out. */
 static bool stopped;
 
-/* Always true, so that it can serve as a "go on?" callback. */
-bool
-bgv_heartbeat(void)
-{
-	TimestampTz now = GetCurrentTimestamp();
-
-	BGV_LOCKED(bgv_shared->live.heartbeat = now);
-	return true;
-}
-
 /* The functions below, up to the next such note, run under the lock. */
 
 static bool

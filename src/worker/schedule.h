@@ -11,7 +11,6 @@ extern bool bgv_schedule_pass(void);
 extern bool bgv_schedule_may_go_on(void);
 extern bool bgv_schedule_may_linger(void);
 extern void bgv_schedule_finish(void);
-extern bool bgv_heartbeat(void);
 
 /* The sweeper may read it without the lock. */
 static inline BgvPass *
