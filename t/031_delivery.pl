@@ -187,21 +187,21 @@ subtest 'health.changed' => sub {
 };
 
 subtest 'a storm of 10,000 findings' => sub {
-	my @blocks = map { 2 * $_ } 0 .. 9999;
+	# An empty page is valid, and keeps the damaged ones on either side apart.
+	my $pair = "\0" x 8191 . "\1" . "\0" x 8192;
 
-	# Empty pages are valid and need no space, until a bit is set in them.
 	$node->sql('CREATE TABLE wide (); CHECKPOINT');
 	my $wide = $node->file_of('wide');
-	$node->while_stopped(sub {
-		truncate $wide, 20_000 * 8192;
-		Bgverify::flip_bit($wide, @blocks);
-	});
+	$node->while_stopped(sub { append_to_file($wide, $pair x 500) for 1 .. 20 });
 	Receiver::set_webhooks($node, endpoints($receiver, qw(storm pager))
 		  . "pager.format = pagerduty\npager.routing_key = key");
 	is($node->verify('errors'), 10_000, 'all are found');
 
 	my $total = sub { sum 0, map { $_->{json}{data}{total} } $receiver->requests('storm', of_type(@_)) };
 	Bgverify::wait_until('the summaries', sub { $total->('finding.opened') == 10_000 });
+	cmp_ok(($receiver->requests('storm'))[-1]{time}
+		  - $node->sql('SELECT extract(epoch FROM last_pass_finished) FROM bgverify.status'),
+		'<', 20, 'the last summary follows the end of the pass');
 	$node->sql('DROP TABLE wide; CHECKPOINT');
 	$node->verify;
 	Bgverify::wait_until('the closing', sub { $total->('finding.closed') == 10_000 });
