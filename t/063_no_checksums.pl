@@ -69,8 +69,8 @@ Bgverify::write_page($table, 1, Bgverify::noise(PAGE));
 Bgverify::write_page($table, 7, "\0" x PAGE);
 $node->verify;
 is( $node->sql(
-		q{SELECT kind FROM bgverify.findings WHERE relation = 'public.t' AND first_block IN (1, 7) ORDER BY first_block}),
-	"header\nzeroed_page", 'damage that changes its kind is still reported');
+		q{SELECT kind FROM bgverify.findings WHERE relation = 'public.t' AND first_block IN (1, 7) ORDER BY first_block, kind}),
+	"header\nstructure\nzeroed_page", 'damage that changes its kind is reported, and a bad page closes nothing');
 
 Bgverify::write_bytes($_, 0, $original{$_}) for keys %original;
 is($node->verify . $node->findings, 'clean', 'they close');
