@@ -6,7 +6,7 @@ use Bgverify;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $primary = Bgverify->launch('primary', conf => "wal_keep_size = 256MB\nbgverify.node_name = one");
+my $primary = Bgverify->launch('primary', conf => 'bgverify.node_name = one');
 my $table = $primary->create_table('t');
 my $other = $primary->create_table('other', 1000);
 $primary->sql('CREATE UNLOGGED TABLE u (id int PRIMARY KEY); INSERT INTO u SELECT generate_series(1, 1000)');

@@ -30,6 +30,7 @@ shared_preload_libraries = 'bgverify'
 shared_buffers = 16MB
 max_connections = 30
 wal_log_hints = off
+wal_keep_size = 1GB
 autovacuum = off
 restart_after_crash = on
 log_statement = none
