@@ -233,10 +233,12 @@ sub write_page
 }
 
 # Flips one bit in each of these blocks.  Flipping it again undoes the damage.
+# One flip in 65,535 keeps a page's checksum, so with many blocks the bit is one
+# of the checksum itself.
 sub flip_bit
 {
 	my ($file, @blocks) = @_;
-	for my $offset (map { $_ * PAGE + 8100 } @blocks)
+	for my $offset (map { $_ * PAGE + (@blocks > 50 ? 8 : 8100) } @blocks)
 	{
 		write_bytes($file, $offset, read_bytes($file, $offset, 1) ^ "\x10");
 	}
