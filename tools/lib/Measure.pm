@@ -6,6 +6,7 @@ use warnings;
 
 use Carp qw(croak);
 use Exporter qw(import);
+use File::Temp;
 use IPC::Run;
 use List::Util qw(max sum);
 use POSIX qw(sysconf _SC_CLK_TCK);
@@ -13,8 +14,15 @@ use PostgreSQL::Test::Utils qw(slurp_file);
 use Test::More;
 use Time::HiRes qw(time);
 
-our @EXPORT_OK =
-  qw(chart cpu_seconds mean output proc_field ratios report seconds spread);
+our @EXPORT_OK = qw(
+  chart cpu_seconds interval mean output proc_field ratios report running_seconds scaled seconds spread);
+
+# A size or a number of rounds, shrunk by BENCH_SCALE.
+sub scaled
+{
+	my ($number) = @_;
+	return max(2, int $number * ($ENV{BENCH_SCALE} // 1));
+}
 
 # The TAP modules send STDOUT to a log file, and only notes to the terminal.
 sub report
@@ -35,7 +43,8 @@ sub seconds
 sub output
 {
 	my @command = @_;
-	IPC::Run::run(\@command, '>&', \my $text) or croak "@command failed";
+	my $text;
+	IPC::Run::run(\@command, '>&', \$text) or croak "@command failed: $text";
 	return $text;
 }
 
@@ -45,13 +54,26 @@ sub mean
 	return sum(@values) / @values;
 }
 
+sub deviation
+{
+	my @values = @_;
+	my $mean = mean(@values);
+	return sqrt(sum(map { ($_ - $mean)**2 } @values) / max($#values, 1));
+}
+
 # Mean and standard deviation, as text.
 sub spread
 {
 	my @values = @_;
-	my $mean = mean(@values);
-	my $deviation = sqrt(sum(map { ($_ - $mean)**2 } @values) / max($#values, 1));
-	return sprintf '%.3g ± %.2g', $mean, $deviation;
+	return sprintf '%.3g ± %.2g', mean(@values), deviation(@values);
+}
+
+# The same, with two standard errors around the mean: about a 95% interval.
+sub interval
+{
+	my @values = @_;
+	my $margin = 2 * deviation(@values) / sqrt @values;
+	return sprintf '%s (%.1f to %.1f)', spread(@values), map { mean(@values) + $_ } -$margin, $margin;
 }
 
 # Each round's value, divided by its peer's of the same round.
@@ -75,10 +97,20 @@ sub cpu_seconds
 	  / sysconf(_SC_CLK_TCK);
 }
 
+# The same to the nanosecond, but without the children.
+sub running_seconds
+{
+	my @pids = @_;
+	return sum(map { (split ' ', slurp_file("/proc/$_/schedstat"))[0] } @pids) / 1e9;
+}
+
+my $charts;
+
 # Draws labelled bars as an SVG file.  Each bar is [label, values].
 sub chart
 {
-	my ($path, $title, @bars) = @_;
+	my ($name, $title, @bars) = @_;
+	my $path = ($charts //= File::Temp::tempdir('bgverify-charts.XXXX', TMPDIR => 1)) . "/$name.svg";
 	my $scale = 380 / max(map { mean(@{ $_->[1] }) } @bars);
 	my $height = 44 + 26 * @bars;
 	my $y = 10;
