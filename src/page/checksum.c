@@ -4,7 +4,8 @@
  *	  run time.  Pure functions.
  *
  * Each round of the algorithm waits for the multiplication of the round
- * before, so two pages are interleaved to keep the multiplier busy.
+ * before, so two pages are interleaved to keep the multiplier busy.  A direct
+ * read leaves its pages in no processor cache, so the next two are prefetched.
  */
 #include "postgres.h"
 
@@ -22,6 +23,7 @@ typedef uint32 Lanes __attribute__((vector_size(32), aligned(4), may_alias));
 #define ROW_BYTES (N_SUMS * sizeof(uint32))
 #define ROWS (BLCKSZ / ROW_BYTES)
 #define VECTORS (ROW_BYTES / sizeof(Lanes))
+#define CACHE_LINE_BYTES 64
 #define INLINE static inline __attribute__((always_inline))
 
 INLINE void
@@ -34,6 +36,13 @@ mix_row(Lanes *state, const void *row)
 
 		state[i] = (mixed * FNV_PRIME) ^ (mixed >> 17);
 	}
+}
+
+INLINE void
+prefetch_row(const char *row)
+{
+	for (size_t offset = 0; offset < ROW_BYTES; offset += CACHE_LINE_BYTES)
+		__builtin_prefetch(row + offset);
 }
 
 /* The first row holds the stored checksum, which counts as zero. */
@@ -75,6 +84,8 @@ checksum_pages(const char *pages, BlockNumber first, int count, uint16 *sums)
 		int b = Min(a + 1, count - 1);
 		const char *page_a = pages + (size_t) a * BLCKSZ;
 		const char *page_b = pages + (size_t) b * BLCKSZ;
+		const char *next_a = pages + (size_t) Min(a + 2, count - 1) * BLCKSZ;
+		const char *next_b = pages + (size_t) Min(a + 3, count - 1) * BLCKSZ;
 		Lanes state_a[VECTORS];
 		Lanes state_b[VECTORS];
 
@@ -82,6 +93,8 @@ checksum_pages(const char *pages, BlockNumber first, int count, uint16 *sums)
 		begin_page(state_b, page_b);
 		for (size_t row = 1; row < ROWS; row++)
 		{
+			prefetch_row(next_a + row * ROW_BYTES);
+			prefetch_row(next_b + row * ROW_BYTES);
 			mix_row(state_a, page_a + row * ROW_BYTES);
 			mix_row(state_b, page_b + row * ROW_BYTES);
 		}
