@@ -6,6 +6,7 @@ use Bgverify;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
+my $old_kernel = Bgverify::use_odd_system() . '/old_kernel';
 my $node = Bgverify->launch('medium');
 
 sub cached_pages
@@ -75,32 +76,83 @@ my $table = $node->create_table('t', 200_000);
 my $pages = (-s $table) / 8192;
 $node->sql('CREATE EXTENSION pg_buffercache');
 $node->restart;
-for my $mode ('direct', 'cached')
+
+sub leaves_caches_alone
 {
-	$node->configure('bgverify.read_mode' => $mode);
+	my ($case) = @_;
+
 	Bgverify::evict($table);
-	cmp_ok($node->verify('pages_verified'), '>', $pages, "$mode: the table is read");
+	cmp_ok($node->verify('pages_verified'), '>', $pages, "$case: the table is read");
 	is($node->sql(q{SELECT count(*) FROM pg_buffercache WHERE relfilenode = pg_relation_filenode('t')}),
-		0, "$mode: nothing enters shared buffers");
+		0, "$case: nothing enters shared buffers");
   SKIP:
 	{
-		skip 'needs fincore', 1 if system('fincore --version >/dev/null 2>&1');
-		is(cached_pages($table), 0, "$mode: nothing stays in the OS cache");
+		skip 'needs fincore', 2 if system('fincore --version >/dev/null 2>&1');
+		is(cached_pages($table), 0, "$case: nothing stays in the OS cache");
+		Bgverify::read_bytes($table, 0, -s $table);
+		$node->verify;
+		cmp_ok(cached_pages($table), '>', $pages / 2, "$case: what was there is not evicted");
 	}
+	return;
+}
+
+# Runs a pass, and returns how many pages it took from the OS cache.
+sub pages_from_cache
+{
+	my ($dirty_some) = @_;
+
+	system_or_bail('sync', '--file-system', $table);
+	Bgverify::evict($table);
+	$dirty_some->();
+	return $node->verify('pages_from_cache');
 }
 
 # Only a page that the OS has yet to write is taken from its cache.
-$node->configure('bgverify.read_mode' => 'direct');
+sub narrows_to_dirty_pages
+{
+	my ($case) = @_;
+	my @blocks = (255, 256, 300, 383, 1000);
+
+	cmp_ok(pages_from_cache(sub { Bgverify::flip_bit($table, @blocks) }),
+		'<', 50, "$case: a dirty page does not pull its chunk into the cache");
+	is($node->findings('first_block, last_block'), "255|256\n300|300\n383|383\n1000|1000", "$case: and it is checked");
+	Bgverify::flip_bit($table, @blocks);
+	is($node->verify, 'clean', "$case: a sound one too");
+	return;
+}
+
+$node->verify;
+my $has_direct_reads = $node->sql('SELECT read_mode FROM bgverify.status') eq 'direct';
+for my $kernel ('this kernel', 'an old kernel')
+{
+	append_to_file($old_kernel, '') if $kernel =~ /old/;
+	for my $mode ('cached', 'direct')
+	{
+		$node->configure('bgverify.read_mode' => $mode);
+		leaves_caches_alone("$kernel, $mode");
+	}
+  SKIP:
+	{
+		skip 'this filesystem has no direct reads', 3 if !$has_direct_reads;
+		narrows_to_dirty_pages($kernel);
+	}
+}
+unlink $old_kernel;
+
 SKIP:
 {
-	skip 'this filesystem has no direct reads', 2
-	  if $node->verify && $node->sql('SELECT read_mode FROM bgverify.status') ne 'direct';
-	system_or_bail('sync', '--file-system', $table);
-	Bgverify::evict($table);
-	Bgverify::flip_bit($table, 300);
-	cmp_ok($node->verify('pages_from_cache'), '<', 100, 'a dirty page does not pull its chunk into the cache');
-	is($node->findings, 'error|checksum|public.t|300|300', 'and it is checked');
-	Bgverify::flip_bit($table, 300);
+	skip 'this filesystem has no direct reads', 1 if !$has_direct_reads;
+	my $rewrite_one_page = q{open F, '+<', shift; sysread F, $p, 8192; $| = 1; print "\n";
+		while (sysseek F, 0, 0) { syswrite F, $p; select undef, undef, undef, 0.0001 }};
+	my ($writer, $started);
+	my $from_cache = pages_from_cache(
+		sub {
+			$writer = IPC::Run::start([ $^X, '-e', $rewrite_one_page, $table ], '>', \$started);
+			$writer->pump until $started;
+		});
+
+	$writer->kill_kill;
+	cmp_ok($from_cache, '<', $pages / 4, q{a writer's lock does not send clean pages through the cache});
 }
 
 SKIP:

@@ -7,11 +7,7 @@ use Bgverify;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $scratch = PostgreSQL::Test::Utils::tempdir;
-system_or_bail('cc', '-shared', '-fPIC', '-o', "$scratch/slow.so", 't/slow_reads.c');
-local $ENV{LD_PRELOAD} = join ' ', $ENV{LD_PRELOAD} // (), "$scratch/slow.so";
-local $ENV{BGV_SLOW_READS} = "$scratch/busy";
-
+my $busy = Bgverify::use_odd_system() . '/busy_storage';
 my $node = Bgverify->launch('schedule', conf => 'timezone = Asia/Kolkata');
 my $table = $node->create_table('t', 500_000);
 my $state = 'SELECT state FROM bgverify.status';
@@ -81,23 +77,23 @@ is($caller->{run}->(q{SELECT count(*) FROM bgverify.verify_relation('t', false)}
 
 # A cancelled call ends its unthrottled pass.
 $node->configure('bgverify.cost_delay' => 0, 'bgverify.read_mode' => 'cached');
-append_to_file("$scratch/busy", '');
+append_to_file($busy, '');
 $caller->{send}->('SELECT bgverify.verify_cluster(false)');
 $node->wait_for_sql($scanning);
 $node->sql("SELECT pg_cancel_backend($pid)");
 ok($node->wait_for_sql('SELECT state, health FROM bgverify.status', 'disabled|ok'), 'a cancelled pass ends, and is no alarm');
 $caller->{finish}->();
-unlink "$scratch/busy";
+unlink $busy;
 
 $node->restart;
 $node->configure('bgverify.cost_delay' => '20ms', 'bgverify.cost_limit' => 16);
 $node->sql('SELECT bgverify.start_pass()');
 $node->wait_for_sql($scanning);
-append_to_file("$scratch/busy", '');
+append_to_file($busy, '');
 ok($node->wait_for_sql('SELECT backoff_factor > 1 FROM bgverify.metrics'), 'it backs off from busy storage');
 $node->configure('bgverify.overdue_after' => '1s');
 ok($node->wait_for_sql('SELECT backoff_factor, pass_overdue FROM bgverify.metrics', '1|1'), 'but not when overdue');
-unlink "$scratch/busy";
+unlink $busy;
 $node->configure('bgverify.cost_delay' => 0, 'bgverify.overdue_after' => '7d');
 $node->wait_for_sql($state, 'disabled');
 
@@ -119,8 +115,8 @@ $before = $node->sql($passes);
 ok($node->wait_for_sql("SELECT ($passes) > $before + 1"), 'an open window lets them run back to back');
 
 $node->configure('bgverify.enabled' => 'off', 'bgverify.exclude_databases' => '"Big one"', 'bgverify.exclude_tablespaces' => 'cold');
-mkdir "$scratch/cold";
-$node->sql(qq{CREATE DATABASE "Big one"; CREATE TABLESPACE cold LOCATION '$scratch/cold'});
+my $location = PostgreSQL::Test::Utils::tempdir;
+$node->sql(qq{CREATE DATABASE "Big one"; CREATE TABLESPACE cold LOCATION '$location'});
 $node->sql('CREATE TABLE c TABLESPACE cold AS SELECT 1');
 Bgverify::flip_bit($_, 0) for $node->create_table('b', 10, 'Big one'), $node->file_of('c');
 is($node->verify('outcome, pages_excluded > 500'), 'clean|t', 'excluded data is left out, and counted');

@@ -43,6 +43,18 @@ CONF
 	return $self;
 }
 
+# Has servers started from now on load odd_system.c.  Returns its folder.
+sub use_odd_system
+{
+	my $folder = PostgreSQL::Test::Utils::tempdir();
+
+	system_or_bail(qw(cc -shared -fPIC -o), "$folder/odd.so", 't/odd_system.c', '-ldl');
+	## no critic (RequireLocalizedPunctuationVars)
+	$ENV{LD_PRELOAD} = join ' ', $ENV{LD_PRELOAD} // (), "$folder/odd.so";
+	$ENV{BGV_ODD_SYSTEM} = $folder;
+	return $folder;
+}
+
 # Starts a streaming standby from a fresh base backup.
 sub launch_standby
 {

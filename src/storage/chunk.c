@@ -9,8 +9,8 @@
 #include "postgres.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "access/xlog.h"
@@ -19,16 +19,13 @@
 #include "storage/fd.h"
 
 #include "storage/chunk.h"
+#include "storage/oscache.h"
 #include "wait.h"
 
-/* Which memory pages of a range of a file are in the OS cache. */
-typedef struct Residency
-{
-	off_t start;
-	size_t unit;
-	size_t count; /* 0 if unknown */
-	unsigned char cached[(size_t) BGV_CHUNK_PAGES * BLCKSZ / BGV_IO_ALIGN + 2];
-} Residency;
+/* Linux 6.14 and later: the read leaves nothing new in the OS cache. */
+#ifndef RWF_DONTCACHE
+#define RWF_DONTCACHE 0x80
+#endif
 
 void
 bgv_chunk_init(BgvChunk *chunk, const BgvFork *fork, BlockNumber first,
@@ -66,41 +63,6 @@ bgv_chunk_open(const BgvChunk *chunk, BgvReadMode mode)
 								   (mode == BGV_READ_DIRECT ? O_DIRECT : 0));
 }
 
-/* The mapping is never touched, so a truncation cannot raise SIGBUS. */
-static void
-get_residency(int fd, off_t offset, size_t length, Residency *residency)
-{
-	void *mapping;
-
-	residency->unit = sysconf(_SC_PAGESIZE);
-	residency->start = offset - (off_t) (offset % residency->unit);
-	residency->count = 0;
-	length += offset - residency->start;
-	mapping = mmap(NULL, length, PROT_READ, MAP_SHARED, fd, residency->start);
-	if (mapping == MAP_FAILED)
-		return;
-	if (mincore(mapping, length, residency->cached) == 0)
-		residency->count = (length + residency->unit - 1) / residency->unit;
-	munmap(mapping, length);
-}
-
-/* Evicts what was not cached before. */
-static void
-restore_residency(int fd, const Residency *residency)
-{
-	for (size_t i = 0; i < residency->count; i++)
-	{
-		size_t first = i;
-
-		while (i < residency->count && !(residency->cached[i] & 1))
-			i++;
-		if (i > first)
-			(void) posix_fadvise(
-				fd, residency->start + (off_t) (first * residency->unit),
-				(off_t) ((i - first) * residency->unit), POSIX_FADV_DONTNEED);
-	}
-}
-
 static BgvPageState
 state_after_error(BgvChunk *chunk, int error)
 {
@@ -114,13 +76,14 @@ state_after_error(BgvChunk *chunk, int error)
 }
 
 static ssize_t
-read_pages(int fd, BgvChunk *chunk, int start, int count)
+read_pages(int fd, int flags, BgvChunk *chunk, int start, int count)
 {
+	struct iovec room = {bgv_nth_page(chunk->pages, start),
+						 (size_t) count * BLCKSZ};
 	ssize_t bytes;
 
 	pgstat_report_wait_start(bgv_wait_event(BGV_WAIT_READ));
-	bytes = pread(fd, bgv_nth_page(chunk->pages, start),
-				  (size_t) count * BLCKSZ, bgv_chunk_offset(chunk, start));
+	bytes = preadv2(fd, &room, 1, bgv_chunk_offset(chunk, start), flags);
 	pgstat_report_wait_end();
 	return bytes;
 }
@@ -130,7 +93,7 @@ read_pages(int fd, BgvChunk *chunk, int start, int count)
  * file's size tells it from the end of the file.
  */
 static BgvPageState
-read_lone_page(int fd, BgvChunk *chunk, int page)
+read_lone_page(int fd, int flags, BgvChunk *chunk, int page)
 {
 	struct stat status;
 	ssize_t bytes;
@@ -138,7 +101,7 @@ read_lone_page(int fd, BgvChunk *chunk, int page)
 	/* On a failing disk each of these can take seconds. */
 	if (ProcDiePending || QueryCancelPending || ProcSignalBarrierPending)
 		return BGV_PAGE_UNREAD;
-	bytes = read_pages(fd, chunk, page, 1);
+	bytes = read_pages(fd, flags, chunk, page, 1);
 	if (bytes == BLCKSZ)
 		return BGV_PAGE_SOUND;
 	if (bytes < 0 || fstat(fd, &status) != 0)
@@ -153,7 +116,8 @@ static bool
 try_part(BgvChunk *chunk, int start, int count, BgvReadMode mode)
 {
 	int fd = bgv_chunk_open(chunk, mode);
-	Residency residency = {0};
+	int flags = mode == BGV_READ_CACHED ? RWF_DONTCACHE : 0;
+	BgvResidency residency = {0};
 	ssize_t bytes;
 
 	if (fd < 0 && errno == EINVAL && mode == BGV_READ_DIRECT)
@@ -166,30 +130,33 @@ try_part(BgvChunk *chunk, int start, int count, BgvReadMode mode)
 			chunk->states[start + i] = state;
 		return true;
 	}
+
+	/* No read-ahead: it would cache pages that nobody evicts. */
 	if (mode == BGV_READ_CACHED)
-	{
-		/* No read-ahead: it would cache pages that nobody evicts. */
 		(void) posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
-		get_residency(fd, bgv_chunk_offset(chunk, start),
-					  (size_t) count * BLCKSZ, &residency);
-	}
-	bytes = read_pages(fd, chunk, start, count);
-	if (bytes < 0 && (errno == EINVAL || errno == EOPNOTSUPP) &&
-		mode == BGV_READ_DIRECT)
+	bytes = read_pages(fd, flags, chunk, start, count);
+	if (bytes < 0 && (errno == EINVAL || errno == EOPNOTSUPP))
 	{
-		close(fd);
-		return false;
+		if (mode == BGV_READ_DIRECT)
+		{
+			close(fd);
+			return false;
+		}
+		flags = 0;
+		bgv_residency_get(fd, bgv_chunk_offset(chunk, start),
+						  (size_t) count * BLCKSZ, &residency);
+		bytes = read_pages(fd, flags, chunk, start, count);
 	}
 	for (int i = 0; i < count; i++)
 	{
 		BgvPageState state = i < bytes / BLCKSZ
 								 ? BGV_PAGE_SOUND
-								 : read_lone_page(fd, chunk, start + i);
+								 : read_lone_page(fd, flags, chunk, start + i);
 
 		chunk->states[start + i] = state;
 		chunk->from_cache += mode == BGV_READ_CACHED && state == BGV_PAGE_SOUND;
 	}
-	restore_residency(fd, &residency);
+	bgv_residency_restore(fd, &residency);
 	close(fd);
 	return true;
 }
@@ -224,17 +191,14 @@ bool
 bgv_page_is_cached(const BgvFork *fork, BlockNumber block)
 {
 	BgvChunk chunk;
-	Residency residency;
-	size_t cached = 0;
+	BgvResidency residency;
 	int fd;
 
 	bgv_chunk_init(&chunk, fork, block, 1, NULL);
 	fd = bgv_chunk_open(&chunk, BGV_READ_CACHED);
 	if (fd < 0)
 		return false;
-	get_residency(fd, bgv_chunk_offset(&chunk, 0), BLCKSZ, &residency);
+	bgv_residency_get(fd, bgv_chunk_offset(&chunk, 0), BLCKSZ, &residency);
 	close(fd);
-	for (size_t i = 0; i < residency.count; i++)
-		cached += residency.cached[i] & 1;
-	return cached > 0 && cached == residency.count;
+	return bgv_residency_is_whole(&residency);
 }

@@ -1,0 +1,61 @@
+/*
+ * odd_system.c
+ *	  Preloaded into a test server, to stand in for other machines.  Each
+ *	  behaviour lasts while a file of its name is in the folder $BGV_ODD_SYSTEM.
+ *
+ *	  busy_storage	large synchronous reads are slow
+ *	  old_kernel	there is no RWF_DONTCACHE and no cachestat()
+ */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#define CACHESTAT 451
+#define REAL(function) ((__typeof__(&(function))) dlsym(RTLD_NEXT, #function))
+
+static bool
+is_on(const char *behaviour)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/%s", getenv("BGV_ODD_SYSTEM"), behaviour);
+	return access(path, F_OK) == 0;
+}
+
+ssize_t
+preadv2(int fd, const struct iovec *parts, int count, off_t offset, int flags)
+{
+	if (flags != 0 && is_on("old_kernel"))
+	{
+		errno = EOPNOTSUPP;
+		return -1;
+	}
+	if (parts[0].iov_len > 8192 && is_on("busy_storage"))
+		usleep(200 * 1000);
+	return REAL(preadv2)(fd, parts, count, offset, flags);
+}
+
+long
+syscall(long number, ...)
+{
+	long a[6];
+	va_list arguments;
+
+	if (number == CACHESTAT && is_on("old_kernel"))
+	{
+		errno = ENOSYS;
+		return -1;
+	}
+	va_start(arguments, number);
+	for (int i = 0; i < 6; i++)
+		a[i] = va_arg(arguments, long);
+	va_end(arguments);
+	return REAL(syscall)(number, a[0], a[1], a[2], a[3], a[4], a[5]);
+}
