@@ -135,6 +135,9 @@ collect(BgvSavedState *state)
 	int cursor = 0;
 
 	state->identity = directory_identity();
+
+	/* Takes the page faults of fresh memory before the lock. */
+	memset(&state->node, 0, sizeof(state->node));
 	BGV_LOCKED(state->node = bgv_shared->node);
 	state->suspect_count = bgv_suspects_copy(bgv_suspects, state->suspects);
 	while (state->finding_count < BGV_FINDING_SLOTS &&

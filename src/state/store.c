@@ -18,6 +18,9 @@
 #include "text.h"
 #include "wait.h"
 
+/* A new process takes a page fault for every few slots that it looks at. */
+#define SLOTS_PER_HOLD 256
+
 typedef struct Store
 {
 	LWLock *lock;
@@ -471,8 +474,13 @@ bgv_store_next(int *cursor, BgvFindingFilter filter, const void *argument,
 	bool found = false;
 
 	LWLockAcquire(store->lock, LW_SHARED);
-	for (; !found && *cursor < store->slots_used; ++*cursor)
+	for (int seen = 1; !found && *cursor < store->slots_used; ++*cursor, seen++)
 	{
+		if (seen % SLOTS_PER_HOLD == 0)
+		{
+			LWLockRelease(store->lock);
+			LWLockAcquire(store->lock, LW_SHARED);
+		}
 		found = store->ids[*cursor] != 0 &&
 				(filter == NULL || filter(&store->slots[*cursor], argument));
 		if (found)

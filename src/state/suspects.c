@@ -122,6 +122,8 @@ bgv_suspects_copy(BgvSuspects *queue, BgvSuspect *items)
 {
 	int count;
 
+	/* Takes the page faults of fresh memory before the lock. */
+	memset(items, 0, bgv_suspects_count(queue) * sizeof(BgvSuspect));
 	lock_queue(queue);
 	count = queue->count;
 	memcpy(items, queue->items, count * sizeof(BgvSuspect));

@@ -123,8 +123,8 @@ sub locks
 
 	time_locks($node, $library, 'a healthy pass', sub { $node->verify('pages_verified') });
 
-	$node = new_cluster('locks', 'shared_buffers = 512MB');
-	$node->sql('CREATE TABLE t WITH (fillfactor = 10) AS SELECT generate_series(1, ' . scaled(500_000) . '); CHECKPOINT');
+	$node = new_cluster('locks', 'shared_buffers = 1GB');
+	$node->sql('CREATE TABLE t WITH (fillfactor = 10) AS SELECT generate_series(1, ' . scaled(500_000) . '); VACUUM FREEZE t; CHECKPOINT');
 	Bgverify::flip_bit($node->file_of('t'), map { 2 * $_ } 1 .. scaled(10_000));
 	time_locks(
 		$node, $library, '10,000 findings',
