@@ -52,6 +52,7 @@ typedef struct BgvPlan
 	slock_t mutex; /* for the tally and each file's "seen" */
 	BgvTally tally;
 	volatile bool closed; /* readers should stop */
+	bool shared_surveyed; /* the shared catalogs have their rules */
 	int count;
 
 	/* One more than "count": the last has only its position. */

@@ -223,15 +223,19 @@ databases_to_visit(bool only_connectable)
 static List *
 survey_catalogs(dsm_segment *segment)
 {
-	List *scopes = lcons_oid(InvalidOid, databases_to_visit(false));
+	const BgvPlan *plan = dsm_segment_address(segment);
+	List *scopes = lappend_oid(databases_to_visit(false), InvalidOid);
 	List *failures = NIL;
 	ListCell *cell;
 
 	foreach(cell, scopes)
-		failures = visit_patiently(
-			(BgvOrders){BGV_JOB_SURVEY, .scope = lfirst_oid(cell),
-						.plan = dsm_segment_handle(segment)},
-			BGV_PHASE_CATALOGS, failures);
+	{
+		if (OidIsValid(lfirst_oid(cell)) || !plan->shared_surveyed)
+			failures = visit_patiently(
+				(BgvOrders){BGV_JOB_SURVEY, .scope = lfirst_oid(cell),
+							.plan = dsm_segment_handle(segment)},
+				BGV_PHASE_CATALOGS, failures);
+	}
 	foreach(cell, failures)
 	{
 		const Failure *failure = lfirst(cell);

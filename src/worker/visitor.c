@@ -79,19 +79,35 @@ find_excluded_tablespaces(void *argument)
 }
 
 static ErrorData *
+survey_scope(BgvPlan *plan, Oid scope)
+{
+	ErrorData *error;
+
+	bgv_recheck_findings(scope, InvalidOid, bgv_pass_budget);
+	error = bgv_match_catalog(plan, scope, bgv_pass_budget);
+	if (error != NULL)
+		return error;
+	bgv_examine_suspects(bgv_suspects, scope);
+	plan->shared_surveyed |= !OidIsValid(scope);
+	return NULL;
+}
+
+static ErrorData *
 survey(const BgvOrders *orders)
 {
 	dsm_segment *segment = dsm_attach(orders->plan);
+	BgvPlan *plan;
 	ErrorData *error;
 
 	/* The pass has ended. */
 	if (segment == NULL)
 		return NULL;
-	bgv_recheck_findings(orders->scope, InvalidOid, bgv_pass_budget);
-	error = bgv_match_catalog(dsm_segment_address(segment), orders->scope,
-							  bgv_pass_budget);
-	if (error == NULL)
-		bgv_examine_suspects(bgv_suspects, orders->scope);
+	plan = dsm_segment_address(segment);
+	error = survey_scope(plan, orders->scope);
+
+	/* This saves a process.  If it fails, a visit of their own says why. */
+	if (error == NULL && !plan->shared_surveyed)
+		(void) survey_scope(plan, InvalidOid);
 	return error;
 }
 
