@@ -8,38 +8,38 @@ use Test::More;
 
 my $node = Bgverify->launch('commands');
 my $location = PostgreSQL::Test::Utils::tempdir;
-$node->sql('CREATE ROLE plain CREATEDB');
+$node->sql('CREATE ROLE plain CREATEDB; CREATE ROLE stranger');
 
-# A visitor that sleeps in a database for as long as it is let.
-sub park_visitor_in_victim
-{
-	$node->configure('bgverify.cost_delay' => 0);
-	$node->sql('SET ROLE plain; CREATE DATABASE victim');
-	$node->sql(
-		'CREATE EXTENSION amcheck;'
-		  . 'CREATE TABLE t WITH (fillfactor = 10) AS SELECT generate_series(1, 20000) i;'
-		  . 'CREATE INDEX ON t (i);' x 40,
-		'victim');
-	$node->configure('bgverify.cost_delay' => '20ms', 'bgverify.cost_limit' => 100);
-	$node->sql('SELECT bgverify.start_pass()');
-	$node->wait_for_sql(q{SELECT true FROM bgverify.progress p JOIN pg_stat_activity USING (datid)
-		WHERE phase = 'deep checks' AND p.datname = 'victim' AND backend_type = 'bgverify visitor'});
-	$node->configure('bgverify.cost_delay' => '60s');
-	return;
-}
-
-my $visiting = q{SELECT count(*) FROM pg_stat_activity WHERE datname = 'victim' AND backend_type = 'bgverify visitor'};
+my $visitor = q{SELECT pid FROM pg_stat_activity WHERE datname = 'victim' AND backend_type = 'bgverify visitor'};
 $node->sql("CREATE TABLESPACE space LOCATION '$location'; GRANT ALL ON TABLESPACE space TO plain");
-$node->configure('bgverify.deep_interval' => '1s');
-park_visitor_in_victim();
+$node->sql('SET ROLE plain; CREATE DATABASE victim');
+$node->sql(
+	'CREATE EXTENSION amcheck;'
+	  . 'CREATE TABLE t WITH (fillfactor = 10) AS SELECT generate_series(1, 20000) i;'
+	  . 'CREATE INDEX ON t (i);' x 40,
+	'victim');
+
+# A visitor that sleeps in that database for as long as it is let.
+$node->configure('bgverify.deep_interval' => '1s', 'bgverify.cost_delay' => '20ms', 'bgverify.cost_limit' => 100);
+$node->sql('SELECT bgverify.start_pass()');
+$node->wait_for_sql(q{SELECT true FROM bgverify.progress p JOIN pg_stat_activity USING (datid)
+	WHERE phase = 'deep checks' AND p.datname = 'victim' AND backend_type = 'bgverify visitor'});
+$node->configure('bgverify.cost_delay' => '60s');
 ok($node->wait_for_sql(q{SELECT count(*) FROM pg_stat_activity WHERE backend_type LIKE 'bgverify%' AND backend_xmin IS NOT NULL}, 0),
 	'no xmin is held during a sleep');
+
+my $parked = $node->sql($visitor);
+for my $command ('DROP DATABASE victim', 'CREATE DATABASE copy TEMPLATE victim', 'ALTER DATABASE victim RENAME TO x')
+{
+	like($node->sql_error("SET ROLE stranger; $command"), qr/must be owner|permission denied/, "refused: $command");
+	is($node->sql($visitor), $parked, 'and the visitor stays');
+}
 for my $command (
 	'CREATE DATABASE copy TEMPLATE victim',
 	'ALTER DATABASE victim SET TABLESPACE space',
 	'DROP DATABASE victim (FORCE)')
 {
-	$node->wait_for_sql($visiting, 1);
+	Bgverify::wait_until('the visitor', sub { $node->sql($visitor) });
 	is($node->sql_error("SET ROLE plain; $command"), '', "a visitor steps aside: $command");
 }
 

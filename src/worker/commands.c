@@ -5,16 +5,22 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "catalog/pg_authid.h"
+#include "catalog/pg_database.h"
 #include "commands/dbcommands.h"
 #include "commands/defrem.h"
+#include "miscadmin.h"
 #include "nodes/parsenodes.h"
+#include "utils/acl.h"
+#include "utils/syscache.h"
 
 #include "state/shared.h"
 #include "worker/commands.h"
 #include "worker/visit.h"
 
 static DefElem *
-find_option(List *options, const char *name)
+option_named(List *options, const char *name)
 {
 	ListCell *cell;
 
@@ -38,7 +44,7 @@ database_to_vacate(Node *statement)
 			return ((DropdbStmt *) statement)->dbname;
 		case T_CreatedbStmt:
 			option =
-				find_option(((CreatedbStmt *) statement)->options, "template");
+				option_named(((CreatedbStmt *) statement)->options, "template");
 			return option != NULL && option->arg != NULL ? defGetString(option)
 														 : "template1";
 		case T_RenameStmt:
@@ -46,13 +52,36 @@ database_to_vacate(Node *statement)
 					   ? ((RenameStmt *) statement)->subname
 					   : NULL;
 		case T_AlterDatabaseStmt:
-			option = find_option(((AlterDatabaseStmt *) statement)->options,
-								 "tablespace");
+			option = option_named(((AlterDatabaseStmt *) statement)->options,
+								  "tablespace");
 			return option != NULL ? ((AlterDatabaseStmt *) statement)->dbname
 								  : NULL;
 		default:
 			return NULL;
 	}
+}
+
+/*
+ * A command that is bound to be refused must not interrupt a check.  The
+ * server's own tests would raise an error for a database that was just dropped.
+ */
+static bool
+may_be_allowed(Node *statement, Oid database)
+{
+	HeapTuple tuple;
+
+	if (superuser())
+		return true;
+	if (IsA(statement, CreatedbStmt))
+	{
+		tuple = SearchSysCacheCopy1(AUTHOID, ObjectIdGetDatum(GetUserId()));
+		return tuple != NULL &&
+			   ((Form_pg_authid) GETSTRUCT(tuple))->rolcreatedb;
+	}
+	tuple = SearchSysCacheCopy1(DATABASEOID, ObjectIdGetDatum(database));
+	return tuple != NULL &&
+		   has_privs_of_role(GetUserId(),
+							 ((Form_pg_database) GETSTRUCT(tuple))->datdba);
 }
 
 void
@@ -61,7 +90,7 @@ bgv_before_command(Node *statement)
 	const char *name = database_to_vacate(statement);
 	Oid database = name != NULL ? get_database_oid(name, true) : InvalidOid;
 
-	if (OidIsValid(database))
+	if (OidIsValid(database) && may_be_allowed(statement, database))
 		bgv_visit_evict(database);
 
 	/* The reporter then tries again, soon and ever more rarely. */
