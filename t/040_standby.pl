@@ -4,20 +4,29 @@ use warnings;
 
 use Bgverify;
 use PostgreSQL::Test::Utils;
+use Receiver;
 use Test::More;
 
 my $primary = Bgverify->launch('primary', conf => 'bgverify.node_name = one');
+my $receiver = Receiver->new;
 my $table = $primary->create_table('t');
 my $other = $primary->create_table('other', 1000);
 $primary->sql('CREATE UNLOGGED TABLE u (id int PRIMARY KEY); INSERT INTO u SELECT generate_series(1, 1000)');
+
+# The standby gets this endpoint with the settings, and must not get the alert.
+$receiver->answer('ops', 503);
+Receiver::set_webhooks($primary, "ops.url = '" . $receiver->url('ops') . "'");
 Bgverify::flip_bit($other, 1);
 is($primary->verify, 'findings', 'the primary has a finding');
+$receiver->wait_for('ops');
 Bgverify::flip_bit($other, 1);
 
 my $standby = $primary->launch_standby('standby', "bgverify.node_name = two\nmax_standby_streaming_delay = -1");
 my $status = 'SELECT role, health, open_errors, last_pass_finished IS NULL FROM bgverify.status';
 $standby->worker_pid($_) for 'sweeper', 'reporter';
 is($standby->sql($status), 'standby|unknown|0|t', 'a base backup inherits no coverage and no finding');
+is($standby->sql('SELECT name, pending FROM bgverify.endpoints'), 'ops|0', 'and no alert');
+$receiver->answer('ops', 200);
 is($standby->verify, 'clean', 'a healthy standby');
 is($primary->verify, 'clean', 'a healthy primary');
 
@@ -25,7 +34,9 @@ my $own_copy = $standby->file_of('t');
 Bgverify::flip_bit($own_copy, 4);
 $standby->verify;
 is($standby->findings, 'error|checksum|public.t|4|4', 'a standby finds its own damage');
-is($primary->verify, 'clean', 'which the primary does not have');
+my $alert = $receiver->wait_for('ops', sub { $_->{json}{data}{node} eq 'two' })->{json};
+is("$alert->{type} $alert->{data}{role} $alert->{data}{findings}[0]{relation}", 'finding.opened standby public.t', 'and alerts it');
+is($primary->verify, 'clean', 'the primary does not have it');
 is($standby->sql(q{SELECT first_block FROM bgverify.verify_relation('t')}), 4, 'verify_relation() works there');
 
 # Replay would wait for ever for a lock or a snapshot that bgverify kept.

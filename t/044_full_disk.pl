@@ -1,0 +1,57 @@
+# With the data directory on a full disk, damage is still found and alerted.
+use strict;
+use warnings;
+
+use Bgverify;
+use PostgreSQL::Test::Utils;
+use Receiver;
+use Test::More;
+
+my $mount = $ENV{BGV_MOUNT_EXT4_TO_FILL} or plan skip_all => 'needs root and a loop device';
+my $node = Bgverify->launch('full', init => ['--wal-segsize=4']);
+my $receiver = Receiver->new;
+my $table = $node->create_table('t');
+
+Receiver::set_webhooks($node, "ops.url = '" . $receiver->url('ops') . "'");
+
+# The server stops by itself when WAL has no room, so that stays where it is.
+$node->while_stopped(
+	sub {
+		my ($data, $wal) = ($node->data_dir, $node->basedir . '/wal');
+
+		system_or_bail('mv', "$data/pg_wal", $wal);
+		system_or_bail('ln', '-s', $wal, "$data/pg_wal");
+		system_or_bail('mv', $data, "$mount/data");
+		system_or_bail('ln', '-s', "$mount/data", $data);
+	});
+my $sweeper = $node->worker_pid('sweeper');
+is($node->verify, 'clean', 'with room');
+
+# Blocks that were set aside for pending writes come free at a sync.
+for (1 .. 3)
+{
+	run_log([ 'dd', 'if=/dev/zero', "of=$mount/filler$_", 'bs=1k' ]);
+	system_or_bail('sync', '--file-system', $mount);
+}
+is($node->verify, 'clean', 'a full disk is no finding');
+like($node->sql('SELECT health, reason FROM bgverify.status'), qr/^warning\|.*state file.*No space left/, 'but a warning');
+like($node->log_text, qr/could not write file "bgverify.ledger": No space left/, 'the ledger is reported too');
+
+Bgverify::flip_bit($table, 7);
+$node->verify;
+is($node->findings, 'error|checksum|public.t|7|7', 'damage is found');
+is($receiver->wait_for('ops', sub { $_->{json}{type} eq 'finding.opened' })->{json}{data}{findings}[0]{relation},
+	'public.t', 'and alerted');
+like($node->sql('SELECT history_error FROM bgverify.status'), qr/No space left/, 'history waits');
+is($node->worker_pid('sweeper'), $sweeper, 'nothing has restarted');
+
+unlink glob "$mount/filler*";
+$node->verify;
+is($node->sql('SELECT relation FROM bgverify.finding_history'), 'public.t', 'with room again, history catches up');
+my $finding = $node->findings('id, first_seen');
+$node->stop('immediate');
+$node->start;
+is($node->findings('id, first_seen'), $finding, 'and the finding is saved');
+$node->stop;
+
+done_testing();
