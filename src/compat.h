@@ -74,11 +74,15 @@ InitMaterializedSRF(FunctionCallInfo fcinfo, bits32 flags)
 #include "varatt.h"
 
 #define BGV_RELMAP_CRC_OFFSET 520
+#define BGV_TAG_TABLESPACE(tag) ((tag)->spcOid)
+#define BGV_TAG_DATABASE(tag) ((tag)->dbOid)
 #define bgv_find_setting(name) find_option(name, false, false, ERROR)
 #else
 #include "utils/relfilenodemap.h"
 
 #define BGV_RELMAP_CRC_OFFSET 504
+#define BGV_TAG_TABLESPACE(tag) ((tag)->rnode.spcNode)
+#define BGV_TAG_DATABASE(tag) ((tag)->rnode.dbNode)
 #define RelFileLocator RelFileNode
 #define RelidByRelfilenumber RelidByRelfilenode
 #define RelationMapOidToFilenumber RelationMapOidToFilenode
@@ -98,14 +102,6 @@ bgv_find_setting(const char *name)
 		setting++;
 	return *setting;
 }
-#endif
-
-#if PG_VERSION_NUM >= 160000
-#define BGV_TAG_TABLESPACE(tag) ((tag)->spcOid)
-#define BGV_TAG_DATABASE(tag) ((tag)->dbOid)
-#else
-#define BGV_TAG_TABLESPACE(tag) ((tag)->rnode.spcNode)
-#define BGV_TAG_DATABASE(tag) ((tag)->rnode.dbNode)
 #endif
 
 #if PG_VERSION_NUM >= 170000

@@ -52,7 +52,7 @@ bgv_get_status(PG_FUNCTION_ARGS)
 	bgv_call_begin(fcinfo);
 	bgv_status_read(&status);
 	bgv_row_text(&row, "node", bgv_node_name());
-	bgv_row_text(&row, "role", RecoveryInProgress() ? "standby" : "primary");
+	bgv_row_text(&row, "role", bgv_role_name());
 	bgv_row_text(&row, "health",
 				 bgv_health_names[bgv_status_health(&status, &reason)]);
 	bgv_row_text(&row, "reason", reason);

@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "access/xlog.h"
 #include "utils/timestamp.h"
 
 #include "report/format.h"
@@ -103,7 +102,7 @@ write_data(StringInfo json, const char *key, const Message *message)
 		bgv_pass_columns(&row, &message->pass);
 	else
 		bgv_row_text(&row, "node", bgv_node_name());
-	bgv_row_text(&row, "role", RecoveryInProgress() ? "standby" : "primary");
+	bgv_row_text(&row, "role", bgv_role_name());
 	bgv_row_text(&row, "summary", message->headline);
 	if (event->type == BGV_EVENT_HEALTH)
 	{

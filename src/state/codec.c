@@ -13,8 +13,7 @@
  */
 #include "postgres.h"
 
-#include "port/pg_crc32c.h"
-
+#include "crc.h"
 #include "state/codec.h"
 
 #define MAGIC 0x53564742 /* "BGVS" */
@@ -278,17 +277,6 @@ code_state(Codec *codec, BgvSavedState *state)
 		code_finding(codec, &state->findings[i]);
 }
 
-static uint32
-crc_of(const char *bytes, size_t length)
-{
-	pg_crc32c crc;
-
-	INIT_CRC32C(crc);
-	COMP_CRC32C(crc, bytes, length);
-	FIN_CRC32C(crc);
-	return crc;
-}
-
 void
 bgv_state_encode(BgvSavedState *state, StringInfo bytes)
 {
@@ -297,7 +285,7 @@ bgv_state_encode(BgvSavedState *state, StringInfo bytes)
 	code_word(&codec, MAGIC);
 	code_word(&codec, codec.version);
 	code_state(&codec, state);
-	code_word(&codec, crc_of(bytes->data, bytes->len));
+	code_word(&codec, bgv_crc(bytes->data, bytes->len));
 }
 
 /* What the store relies on: that ids are in range and a slot can be freed. */
@@ -329,7 +317,7 @@ bgv_state_decode(const char *bytes, size_t length, BgvSavedState *state)
 	codec.version = code_word(&codec, 0);
 	codec.input_end -= sizeof(uint32);
 	trailer.input = codec.input_end;
-	if (code_word(&trailer, 0) != crc_of(bytes, length - sizeof(uint32)))
+	if (code_word(&trailer, 0) != bgv_crc(bytes, length - sizeof(uint32)))
 		return "its checksum is wrong";
 	if (codec.version > BGV_STATE_VERSION)
 		return "a later release of bgverify wrote it";

@@ -17,6 +17,19 @@
 
 const char *const bgv_health_names[] = {"ok", "unknown", "warning", "corrupt"};
 
+const char *
+bgv_role_name(void)
+{
+	return RecoveryInProgress() ? "standby" : "primary";
+}
+
+/* The last complete pass, or the first start.  All but the sweeper lock. */
+TimestampTz
+bgv_covered_since(void)
+{
+	return Max(bgv_shared->node.last_complete, bgv_shared->node.created_at);
+}
+
 void
 bgv_status_read(BgvStatus *status)
 {
@@ -31,7 +44,7 @@ bgv_status_read(BgvStatus *status)
 	status->start_requested = node->start_requested;
 	status->last_started = node->last_started;
 	status->last_complete = node->last_complete;
-	status->covered_since = Max(node->last_complete, node->created_at);
+	status->covered_since = bgv_covered_since();
 	status->passes_finished = node->passes_finished;
 	status->pages_verified =
 		node->pages_verified + node->current.pages_verified;

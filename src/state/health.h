@@ -41,7 +41,7 @@ typedef struct BgvStatus
 	bool start_requested;
 	TimestampTz last_started;
 	TimestampTz last_complete;
-	TimestampTz covered_since; /* the last complete pass, or the first start */
+	TimestampTz covered_since;
 	int64 passes_finished;
 	int64 pages_verified;
 	char deep_missing[BGV_SENTENCE_SIZE];
@@ -49,6 +49,8 @@ typedef struct BgvStatus
 
 extern const char *const bgv_health_names[BGV_HEALTHS];
 
+extern const char *bgv_role_name(void);
+extern TimestampTz bgv_covered_since(void);
 extern void bgv_status_read(BgvStatus *status);
 extern bool bgv_is_overdue(TimestampTz covered_since, TimestampTz now);
 extern bool bgv_status_is_stopped(const BgvStatus *status);

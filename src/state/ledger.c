@@ -12,6 +12,7 @@
 
 #include "storage/fd.h"
 
+#include "crc.h"
 #include "state/ledger.h"
 
 #define LEDGER_VERSION 1
@@ -66,12 +67,7 @@ bgv_seen_had_data(const BgvSeen *seen, BlockNumber block)
 static pg_crc32c
 crc_of(const BgvLedgerRecord *record)
 {
-	pg_crc32c crc;
-
-	INIT_CRC32C(crc);
-	COMP_CRC32C(crc, record, offsetof(BgvLedgerRecord, crc));
-	FIN_CRC32C(crc);
-	return crc;
+	return bgv_crc(record, offsetof(BgvLedgerRecord, crc));
 }
 
 static void

@@ -58,8 +58,7 @@ bgv_process_attach(BgvProcess *process)
 				bgv_shared->live.started = true));
 }
 
-/* Shows that the sweeper lives.  Always true, to serve as a "go on?" callback.
- */
+/* Shows that the sweeper lives.  True, to serve as a "go on?" callback. */
 bool
 bgv_heartbeat(void)
 {

@@ -1,7 +1,6 @@
 /*
  * store.c
- *	  Opens, merges and closes findings, and logs each opening and closing.
- *	  Used by every process.
+ *	  Opens, merges and closes findings.  Used by every process.
  *
  * A finding stays in one slot for life.  The open ones are also listed in
  * order of file, group and block, so that a neighbour is found by bisection.
@@ -9,14 +8,12 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_class_d.h"
 #include "utils/timestamp.h"
 
-#include "compat.h"
+#include "state/serverlog.h"
 #include "state/shared.h"
 #include "state/store.h"
 #include "text.h"
-#include "wait.h"
 
 /* A new process takes a page fault for every few slots that it looks at. */
 #define SLOTS_PER_HOLD 256
@@ -202,27 +199,6 @@ bgv_store_counts(void)
 	return counts;
 }
 
-/* A session gets its findings as rows, so it sends these to the log only. */
-static void
-log_opening(const BgvFinding *finding)
-{
-	char *summary = bgv_finding_summary(finding);
-	char *advice =
-		bgv_finding_advice(finding, bgv_finding_is_repairable(finding));
-	int level = bgv_in_worker ? WARNING : LOG_SERVER_ONLY;
-
-	ereport(finding->severity == BGV_INFO ? LOG_SERVER_ONLY : level,
-			errcode(finding->names.relkind == RELKIND_INDEX
-						? ERRCODE_INDEX_CORRUPTED
-						: ERRCODE_DATA_CORRUPTED),
-			errmsg("bgverify finding " INT64_FORMAT " opened (%s): %s",
-				   finding->id, bgv_severity_names[finding->severity], summary),
-			errdetail("File \"%s\": %s.", finding->path, finding->detail),
-			errhint("%s", advice), errhidestmt(true));
-	pfree(summary);
-	pfree(advice);
-}
-
 static BgvFinding
 overflow_finding(const BgvFinding *cause)
 {
@@ -296,16 +272,40 @@ merge(BgvFinding *target, const BgvFinding *seen)
 			Max(target->last, seen->last));
 }
 
-/* Takes in the next finding if the target now reaches it.  Returns its id. */
-static int64
-absorb_next(BgvFinding *target)
+/* Call with the lock, which this releases. */
+static void
+close_and_unlock(BgvFinding *finding, BgvClosedReason reason)
 {
-	BgvFinding *next = same_group_at(place_after(target), target);
+	BgvFinding closed;
 
-	if (next == NULL || !reaches(target, next))
-		return 0;
-	merge(target, next);
-	return next->id;
+	unlist(finding);
+	finding->closed_at = GetCurrentTimestamp();
+	finding->closed_reason = reason;
+	closed = *finding;
+	bgv_store_end_edit(finding, true);
+	bgv_log_closing(&closed);
+}
+
+/*
+ * Takes in the findings that the target has come to reach, and copies the
+ * result.  Call with the lock, which this releases.
+ */
+static void
+absorb_and_unlock(BgvFinding *target, BgvFinding *result)
+{
+	BgvFinding *next;
+
+	*result = *target;
+	while (target->id == result->id && bgv_finding_is_open(target) &&
+		   (next = same_group_at(place_after(target), target)) != NULL &&
+		   reaches(target, next))
+	{
+		merge(target, next);
+		*result = *target;
+		close_and_unlock(next, BGV_CLOSED_MERGED);
+		LWLockAcquire(store->lock, LW_EXCLUSIVE);
+	}
+	LWLockRelease(store->lock);
 }
 
 /*
@@ -316,7 +316,6 @@ bool
 bgv_store_record(BgvFinding *finding)
 {
 	BgvFinding *target;
-	int64 absorbed = 0;
 
 	LWLockAcquire(store->lock, LW_EXCLUSIVE);
 	target = merge_target(finding);
@@ -334,38 +333,17 @@ bgv_store_record(BgvFinding *finding)
 	if (target != NULL)
 	{
 		merge(target, finding);
-		absorbed = absorb_next(target);
-		*finding = *target;
+		absorb_and_unlock(target, finding);
+		bgv_state_changed();
+		return false;
 	}
-	else
-	{
-		finding->id = ++store->counts.last_id;
-		finding->first_seen = finding->last_seen = GetCurrentTimestamp();
-		mark_changed(finding);
-		put(free_slot(), finding);
-	}
+	finding->id = ++store->counts.last_id;
+	finding->first_seen = finding->last_seen = GetCurrentTimestamp();
+	mark_changed(finding);
+	put(free_slot(), finding);
 	LWLockRelease(store->lock);
 	bgv_state_changed();
-
-	while (absorbed != 0)
-	{
-		bgv_store_close(
-			&(BgvFinding){.id = absorbed, .last = InvalidBlockNumber},
-			BGV_CLOSED_MERGED);
-		LWLockAcquire(store->lock, LW_EXCLUSIVE);
-		absorbed = target->id == finding->id && bgv_finding_is_open(target)
-					   ? absorb_next(target)
-					   : 0;
-		LWLockRelease(store->lock);
-	}
-	if (target != NULL)
-		return false;
-	log_opening(finding);
-	if (finding->kind == BGV_KIND_CHECKSUM)
-	{
-		pgstat_prepare_report_checksum_failure(finding->fork.database);
-		pgstat_report_checksum_failures_in_db(finding->fork.database, 1);
-	}
+	bgv_log_opening(finding);
 	return true;
 }
 
@@ -392,10 +370,7 @@ bgv_store_update(const BgvFinding *finding)
 void
 bgv_store_close(const BgvFinding *judged, BgvClosedReason reason)
 {
-	int64 id = judged->id;
-	BgvFinding *finding = bgv_store_begin_edit(id);
-	BgvFinding closed;
-	char *summary;
+	BgvFinding *finding = bgv_store_begin_edit(judged->id);
 
 	if (finding == NULL || !bgv_finding_is_open(finding))
 	{
@@ -405,25 +380,11 @@ bgv_store_close(const BgvFinding *judged, BgvClosedReason reason)
 		if (credit)
 			finding->closed_reason = reason;
 		bgv_store_end_edit(finding, credit);
-		return;
 	}
-	if (finding->first < judged->first || finding->last > judged->last)
-	{
+	else if (finding->first < judged->first || finding->last > judged->last)
 		bgv_store_end_edit(NULL, false);
-		return;
-	}
-	unlist(finding);
-	finding->closed_at = GetCurrentTimestamp();
-	finding->closed_reason = reason;
-	closed = *finding;
-	bgv_store_end_edit(finding, true);
-
-	summary = bgv_finding_summary(&closed);
-	ereport(LOG_SERVER_ONLY,
-			errmsg("bgverify finding " INT64_FORMAT " closed (%s): %s", id,
-				   bgv_closed_reason_names[reason], summary),
-			errhidestmt(true));
-	pfree(summary);
+	else
+		close_and_unlock(finding, reason);
 }
 
 /*

@@ -32,8 +32,7 @@ typedef enum Progress
 	REFUSED
 } Progress;
 
-/* Where the kernel does not say what is dirty, ever smaller requests find out.
- */
+/* If the kernel does not say what is dirty, ever smaller requests find out. */
 static const int round_widths[] = {BGV_CHUNK_PAGES, 16, 1, 1, 1};
 
 static BgvRequest parts[BGV_CHUNK_PAGES];

@@ -13,8 +13,7 @@
 static inline XLogRecPtr
 bgv_wal_end(void)
 {
-	/* Promotion between the two calls would leave the replay position behind.
-	 */
+	/* A promotion in between would leave the replay position behind. */
 	XLogRecPtr replayed =
 		RecoveryInProgress() ? GetCurrentReplayRecPtr(NULL) : InvalidXLogRecPtr;
 

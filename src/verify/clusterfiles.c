@@ -20,6 +20,7 @@
 #include "storage/fd.h"
 
 #include "compat.h"
+#include "crc.h"
 #include "state/store.h"
 #include "storage/ownfile.h"
 #include "text.h"
@@ -81,9 +82,7 @@ check_crc_file(Oid database, const char *path, size_t crc_offset)
 		return NULL;
 	}
 	memcpy(&stored, bytes.data + crc_offset, sizeof(stored));
-	INIT_CRC32C(computed);
-	COMP_CRC32C(computed, bytes.data, crc_offset);
-	FIN_CRC32C(computed);
+	computed = bgv_crc(bytes.data, crc_offset);
 	if (EQ_CRC32C(stored, computed))
 		return bytes.data;
 	add_fault(BGV_KIND_CONTROL_FILE, database, path,

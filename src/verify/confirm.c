@@ -14,9 +14,9 @@
  */
 #include "postgres.h"
 
-#include "port/pg_crc32c.h"
 #include "utils/memutils.h"
 
+#include "crc.h"
 #include "storage/buffers.h"
 #include "storage/wal.h"
 #include "verify/confirm.h"
@@ -105,7 +105,7 @@ count_read(const BgvChunk *chunk, int page, Watch *watch)
 	pg_crc32c fingerprint = state;
 
 	if (state != BGV_PAGE_UNREADABLE)
-		COMP_CRC32C(fingerprint, bgv_nth_page(chunk->pages, page), BLCKSZ);
+		fingerprint ^= bgv_crc(bgv_nth_page(chunk->pages, page), BLCKSZ);
 	if (state == BGV_PAGE_UNREAD || watch->being_written)
 		watch->identical = 0;
 	else

@@ -4,10 +4,10 @@
  */
 #include "postgres.h"
 
+#include "access/heapam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/tableam.h"
-#include "access/heapam.h"
 #include "catalog/pg_database.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"

@@ -24,6 +24,14 @@ typedef enum Mark
 	ZERO_WITH_HISTORY
 } Mark;
 
+/* Adjacent pages of a chunk that have the same mark. */
+typedef struct Run
+{
+	int start;
+	int end;
+	Mark mark;
+} Run;
+
 /* One page of the visibility map as its file has it, which may lag. */
 typedef struct MapPage
 {
@@ -87,75 +95,71 @@ mark_pages(BgvScan *scan, const BgvPlanFile *file, BgvChunk *chunk, Mark *marks)
 	}
 }
 
-static int
-run_length(const Mark *marks, int start, int count)
+/* Moves on to the next run of pages that are not healthy, if there is one. */
+static bool
+next_run(const BgvChunk *chunk, const Mark *marks, Run *run)
 {
-	int end = start + 1;
-
-	while (end < count && marks[end] == marks[start])
-		end++;
-	return end - start;
+	while (run->end < chunk->count && marks[run->end] == HEALTHY)
+		run->end++;
+	if (run->end == chunk->count)
+		return false;
+	run->start = run->end;
+	run->mark = marks[run->start];
+	while (run->end < chunk->count && marks[run->end] == run->mark)
+		run->end++;
+	return true;
 }
 
 /* Most bad reads are torn ones, and end here.  Returns how many did. */
 static int
 dismiss_passing_faults(const BgvPlanFile *file, const BgvChunk *chunk,
-					   Mark *marks)
+					   Mark *marks, Run run)
 {
-	BgvQuestion question = {.rules = file->rules,
-							.mode = bgv_settings.read_mode};
+	BgvQuestion question = {
+		.rules = file->rules,
+		.states =
+			run.mark == BAD ? BGV_BAD_STATES : BGV_STATE_BIT(BGV_PAGE_ZERO),
+		.mode = bgv_settings.read_mode,
+	};
 	BgvAnswer answer;
 	int dismissed = 0;
 
-	for (int start = 0, length; start < chunk->count; start += length)
+	bgv_confirm(&chunk->fork, chunk->first + run.start, run.end - run.start,
+				&question, &answer);
+	for (int i = run.start; i < run.end; i++)
 	{
-		length = run_length(marks, start, chunk->count);
-		if (marks[start] == HEALTHY)
-			continue;
-		question.states =
-			marks[start] == BAD ? BGV_BAD_STATES : BGV_STATE_BIT(BGV_PAGE_ZERO);
-		bgv_confirm(&chunk->fork, chunk->first + start, length, &question,
-					&answer);
-		for (int i = 0; i < length; i++)
-		{
-			BgvPageState state = chunk->states[start + i];
+		BgvPageState state = chunk->states[i];
+		BgvVerdict verdict = answer.verdicts[i - run.start];
 
-			if (answer.verdicts[i] != BGV_DISMISSED &&
-				!(answer.verdicts[i] == BGV_AWAITS_WRITE &&
-				  state == BGV_PAGE_ZERO))
-				continue;
-			marks[start + i] = HEALTHY;
-			dismissed += state != BGV_PAGE_ZERO && state != BGV_PAGE_STALE;
-		}
+		if (verdict != BGV_DISMISSED &&
+			!(verdict == BGV_AWAITS_WRITE && state == BGV_PAGE_ZERO))
+			continue;
+		marks[i] = HEALTHY;
+		dismissed += state != BGV_PAGE_ZERO && state != BGV_PAGE_STALE;
 	}
 	return dismissed;
 }
 
 static void
-raise_suspects(BgvScan *scan, const BgvPlanFile *file, const BgvChunk *chunk,
-			   const Mark *marks)
+raise_suspect(BgvScan *scan, const BgvPlanFile *file, const BgvChunk *chunk,
+			  Run run)
 {
-	for (int start = 0, length; start < chunk->count; start += length)
-	{
-		BgvSuspect suspect = {.fork = chunk->fork,
-							  .first = chunk->first + start};
+	BgvSuspect suspect = {
+		.suspicion = run.mark == BAD ? BGV_SUSPECT_PAGES : BGV_SUSPECT_ZEROS,
+		.fork = chunk->fork,
+		.first = chunk->first + run.start,
+		.last = chunk->first + run.end - 1,
+	};
 
-		length = run_length(marks, start, chunk->count);
-		if (marks[start] == HEALTHY)
-			continue;
-		suspect.suspicion =
-			marks[start] == BAD ? BGV_SUSPECT_PAGES : BGV_SUSPECT_ZEROS;
-		suspect.last = suspect.first + length - 1;
-		if (marks[start] == ZERO_WITH_HISTORY)
-		{
-			suspect.seen_lsn = file->known.lsn;
-			suspect.seen_relid = file->relid;
-		}
-		if (start == 0 || start + length == chunk->count)
-			suspect.not_before = TimestampTzPlusMilliseconds(
-				GetCurrentTimestamp(), GROWTH_PAUSE_MS);
-		bgv_suspects_add(scan->suspects, &suspect);
+	if (run.mark == ZERO_WITH_HISTORY)
+	{
+		suspect.seen_lsn = file->known.lsn;
+		suspect.seen_relid = file->relid;
 	}
+	if (run.start == 0 || run.end == chunk->count)
+		suspect.not_before =
+			TimestampTzPlusMilliseconds(GetCurrentTimestamp(), GROWTH_PAUSE_MS);
+	bgv_suspects_add(scan->suspects, &suspect);
 }
 
 /* A visibility map that marks blocks past the table's end tells of a loss. */
@@ -259,12 +263,14 @@ void
 bgv_screen_chunk(BgvScan *scan, BgvPlanFile *file, BgvChunk *chunk)
 {
 	Mark marks[BGV_CHUNK_PAGES];
-	int dismissed;
+	int dismissed = 0;
 
 	bgv_judge_chunk(chunk, &file->rules);
 	mark_pages(scan, file, chunk, marks);
-	dismissed = dismiss_passing_faults(file, chunk, marks);
-	raise_suspects(scan, file, chunk, marks);
+	for (Run run = {0}; next_run(chunk, marks, &run);)
+		dismissed += dismiss_passing_faults(file, chunk, marks, run);
+	for (Run run = {0}; next_run(chunk, marks, &run);)
+		raise_suspect(scan, file, chunk, run);
 	if (chunk->fork.fork == VISIBILITYMAP_FORKNUM &&
 		file->rules.layout == BGV_LAYOUT_HEAP)
 		screen_map(scan, chunk);

@@ -10,7 +10,6 @@
 #include "postgres.h"
 
 #include "nodes/pg_list.h"
-#include "miscadmin.h"
 #include "utils/timestamp.h"
 
 #include "state/store.h"
@@ -23,6 +22,7 @@
 #include "verify/throttle.h"
 #include "wait.h"
 #include "worker/dispatch.h"
+#include "worker/exclusions.h"
 #include "worker/pass.h"
 #include "worker/readers.h"
 #include "worker/schedule.h"
@@ -34,9 +34,6 @@
 
 /* A database that is this long too busy to visit makes passes incomplete. */
 #define BUSY_FOR_TOO_LONG_MS (60 * 60 * 1000)
-
-static List *excluded_databases;
-static BgvVisitReport excluded_tablespaces;
 
 /* A database that could not be visited, and why. */
 typedef struct Failure
@@ -58,8 +55,7 @@ static void
 note_unreadable_directory(Oid database, Oid tablespace, const char *path,
 						  int error)
 {
-	if (bgv_database_is_gone(database) ||
-		list_member_oid(excluded_databases, database))
+	if (bgv_database_is_gone(database) || bgv_database_is_excluded(database))
 		return;
 	bgv_report_directory(database, path, error);
 	note_omission(psprintf("directory \"%s\" could not be read", path));
@@ -79,48 +75,11 @@ pay_for_listing(void)
 	return false;
 }
 
-/* If the tablespaces cannot be looked up, the last answer stands. */
-static void
-resolve_exclusions(void)
-{
-	BgvVisitReport report = {0};
-	StringInfoData text;
-
-	if (bgv_settings.exclude_tablespaces[0] == '\0' ||
-		bgv_dispatch((BgvOrders){BGV_JOB_TABLESPACES}, bgv_schedule_may_go_on,
-					 &report) == BGV_VISIT_DONE)
-		excluded_tablespaces = report;
-	initStringInfo(&text);
-	excluded_databases = NIL;
-	for (const BgvDatabase *database = bgv_databases.items;
-		 database < bgv_databases.items + bgv_databases.count; database++)
-	{
-		if (!bgv_list_contains(bgv_settings.exclude_databases,
-							   NameStr(database->name)))
-			continue;
-		excluded_databases = lappend_oid(excluded_databases, database->oid);
-		appendStringInfo(&text, ", database \"%s\"", NameStr(database->name));
-	}
-	appendStringInfoString(&text, excluded_tablespaces.message);
-	BGV_LOCKED(BGV_COPY_TEXT(bgv_shared->live.excluded,
-							 text.len > 0 ? text.data + strlen(", ") : ""));
-}
-
-static bool
-is_excluded(const BgvSegment *segment)
-{
-	for (int i = 0; i < excluded_tablespaces.tablespace_count; i++)
-	{
-		if (excluded_tablespaces.tablespaces[i] == segment->fork.tablespace)
-			return true;
-	}
-	return list_member_oid(excluded_databases, segment->fork.database);
-}
-
 static bool
 is_left_out(const BgvSegment *segment)
 {
-	return is_excluded(segment) || bgv_database_is_gone(segment->fork.database);
+	return bgv_segment_is_excluded(segment) ||
+		   bgv_database_is_gone(segment->fork.database);
 }
 
 static void
@@ -134,7 +93,7 @@ publish_plan(const BgvPlan *plan)
 		 file < plan->files + plan->count; file++)
 	{
 		files += !file->left_out;
-		if (file->left_out && is_excluded(&file->known.segment))
+		if (file->left_out && bgv_segment_is_excluded(&file->known.segment))
 			excluded += file->known.segment.blocks;
 	}
 	LWLockAcquire(bgv_shared->lock, LW_EXCLUSIVE);
@@ -159,7 +118,7 @@ make_plan(void)
 	BgvPlan *plan;
 
 	bgv_close_findings_of_dropped_databases();
-	resolve_exclusions();
+	bgv_resolve_exclusions();
 	if (!bgv_walk_cluster(&listing, &callbacks))
 		return NULL;
 	if (saw_all)
@@ -213,7 +172,7 @@ databases_to_visit(bool only_connectable)
 	for (const BgvDatabase *database = bgv_databases.items;
 		 database < bgv_databases.items + bgv_databases.count; database++)
 	{
-		if (!list_member_oid(excluded_databases, database->oid) &&
+		if (!bgv_database_is_excluded(database->oid) &&
 			(database->allows_connections || !only_connectable))
 			oids = lappend_oid(oids, database->oid);
 	}

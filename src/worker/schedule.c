@@ -89,20 +89,13 @@ may_run(BgvPass *pass, bool in_hours)
 
 /* The functions below take the lock themselves. */
 
-static bool
-is_overdue(TimestampTz now)
-{
-	return bgv_is_overdue(
-		Max(bgv_shared->node.last_complete, bgv_shared->node.created_at), now);
-}
-
 /* May the current pass go on?  Also sets the throttle for it. */
 bool
 bgv_schedule_may_go_on(void)
 {
 	BgvPass *pass = bgv_current_pass();
 	TimestampTz now = GetCurrentTimestamp();
-	bool overdue = is_overdue(now);
+	bool overdue = bgv_is_overdue(bgv_covered_since(), now);
 	bool in_hours = overdue || bgv_window_opens(now) == now;
 	bool may;
 

@@ -116,7 +116,7 @@ sub hanging_endpoint
 	my ($node) = @_;
 	my $file = $node->basedir . '/webhooks.conf';
 
-	$listener //= IO::Socket::INET->new(LocalAddr => '127.0.0.1', Listen => 1000) or croak "listen: $!";
+	$listener //= IO::Socket::INET->new(LocalAddr => '127.0.0.1', Listen => 1000) // croak "listen: $!";
 	append_to_file($file, "a.url = 'http://127.0.0.1:" . $listener->sockport . "/'\na.pass_finished = on\n");
 	chmod 0600, $file;
 	return $file;

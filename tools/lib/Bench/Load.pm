@@ -102,7 +102,7 @@ sub at_the_defaults
 	my $node = large_cluster();
 	my @pids = own_pids($node);
 	my $session = $node->session;
-	my $sample = sub { $session->{run}->('SELECT blks_scanned FROM bgverify.progress'), running_seconds(@pids), time };
+	my $sample = sub { return ($session->{run}->('SELECT blks_scanned FROM bgverify.progress'), running_seconds(@pids), time) };
 	my (@rates, @shares);
 
 	run_back_to_back($node, '50ms');

@@ -1,0 +1,14 @@
+/*
+ * exclusions.h
+ *	  What the current pass leaves out at the user's wish.
+ */
+#ifndef BGV_EXCLUSIONS_H
+#define BGV_EXCLUSIONS_H
+
+#include "storage/relfile.h"
+
+extern void bgv_resolve_exclusions(void);
+extern bool bgv_database_is_excluded(Oid database);
+extern bool bgv_segment_is_excluded(const BgvSegment *segment);
+
+#endif
