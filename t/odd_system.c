@@ -4,16 +4,19 @@
  *	  behaviour lasts while a file of its name is in the folder $BGV_ODD_SYSTEM.
  *
  *	  busy_storage	large synchronous reads are slow
+ *	  dead_resolver	lookups of names in .invalid hang
  *	  old_kernel	there is no RWF_DONTCACHE and no cachestat()
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
+#include <netdb.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -40,6 +43,17 @@ preadv2(int fd, const struct iovec *parts, int count, off_t offset, int flags)
 	if (parts[0].iov_len > 8192 && is_on("busy_storage"))
 		usleep(200 * 1000);
 	return REAL(preadv2)(fd, parts, count, offset, flags);
+}
+
+int
+getaddrinfo(const char *name, const char *service, const struct addrinfo *hints,
+			struct addrinfo **result)
+{
+	if (name == NULL || strstr(name, ".invalid") == NULL)
+		return REAL(getaddrinfo)(name, service, hints, result);
+	while (is_on("dead_resolver"))
+		usleep(100 * 1000);
+	return EAI_NONAME;
 }
 
 long

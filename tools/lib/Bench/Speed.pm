@@ -41,12 +41,12 @@ sub time_pg_checksums
 	return $gigabytes / $elapsed, (sum((times)[ 2, 3 ]) - $cpu) / $gigabytes;
 }
 
-# fio reads only the large files, and gets a buffer on huge pages as a pass does.
+# fio reads only the large files, and looks at none of the data.
 sub time_fio
 {
-	my ($node) = @_;
+	my ($node, $huge_pages) = @_;
 	my $files = join ':', grep { -s > 1e7 } glob $node->data_dir . '/base/*/*';
-	local $ENV{GLIBC_TUNABLES} = 'glibc.malloc.hugetlb=1';
+	local $ENV{GLIBC_TUNABLES} = "glibc.malloc.hugetlb=$huge_pages";
 	my $text = output(
 		qw(fio --name=read --readonly --rw=read --direct=1 --ioengine=libaio --bs=1M --iodepth=4),
 		qw(--iomem_align=2M --invalidate=0 --file_service_type=sequential --minimal), "--filename=$files");
@@ -67,13 +67,17 @@ sub against_peers
 		$note->('cached, pg_checksums', time_pg_checksums($node));
 		$node->start;
 		my $before = $node->sql($buffers);
+
+		# After a restart, the first session of each database rebuilds its caches.
+		time_pass($node, mode => 'cached');
 		$note->('cached, 1 reader', time_pass($node, mode => 'cached'));
 		$note->('cached, 2 readers', time_pass($node, mode => 'cached', workers => 2));
 		make_cold($node);
 
 		# Whoever reads first would warm the device's own cache for the others.
-		time_fio($node);
-		$note->('cold, fio', time_fio($node));
+		time_fio($node, 1);
+		$note->('cold, fio', time_fio($node, 0));
+		$note->('cold, fio on huge pages', time_fio($node, 1));
 		$note->('cold, 1 reader', time_pass($node));
 		my ($resident, $all) = output('vmtouch', relation_directories($node)) =~ m{Pages: (\d+)/(\d+)};
 		push @cached, 100 * $resident / $all;
@@ -83,7 +87,7 @@ sub against_peers
 	report("$_, GB/s", '%s', spread(@{ $speed{$_} })) for sort keys %speed;
 	report("$_->[0] / $_->[1]", '%s', spread(ratios(@speed{ @{$_} })))
 	  for [ 'cached, 1 reader', 'cached, pg_checksums' ], [ 'cached, 2 readers', 'cached, pg_checksums' ],
-	  [ 'cold, 1 reader', 'cold, pg_checksums' ], [ 'cold, 1 reader', 'cold, fio' ];
+	  map { [ 'cold, 1 reader', "cold, $_" ] } 'pg_checksums', 'fio', 'fio on huge pages';
 	report("CPU s/GB, $_", '%s', spread(@{ $cpu{$_} })) for 'cold, 1 reader', 'cold, pg_checksums';
 	report('CPU, cold, share of pg_checksums', '%s', spread(ratios(@cpu{ 'cold, 1 reader', 'cold, pg_checksums' })));
 	report('OS cache filled by a cold pass, % of data', '%s', spread(@cached));

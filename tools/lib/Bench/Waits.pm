@@ -70,14 +70,15 @@ sub commands
 		(map { $_ => timed($node, 'postgres', $_) } 'DROP DATABASE victim',
 			'SET ROLE plain; DROP DATABASE victim (FORCE)',
 			'CREATE DATABASE other TEMPLATE victim',
-			'ALTER DATABASE victim RENAME TO other'),
+			'ALTER DATABASE victim RENAME TO other',
+			'ALTER DATABASE victim SET TABLESPACE spare'),
 		(map { $_ => timed($node, 'victim', $_) } 'TRUNCATE t',
 			'VACUUM FULL t',
 			'DROP TABLE t; DROP TABLESPACE space',
 			'DROP EXTENSION bgverify'),
 		'a fast shutdown' => sub { seconds(sub { $node->stop }) });
 
-	$node->sql('CREATE ROLE plain CREATEDB');
+	$node->sql("CREATE ROLE plain CREATEDB; CREATE TABLESPACE spare LOCATION '" . PostgreSQL::Test::Utils::tempdir() . "'");
 	$node->configure('bgverify.webhook_file' => hanging_endpoint($node));
 	$node->verify;
 	for my $case (pairs @cases)
