@@ -163,7 +163,11 @@ subtest 'reminders go on until acknowledged' => sub {
 	settle($node);
 	is_deeply([ uniq map { $_->{json}{data}{findings}[0]{first_block} } $receiver->requests('ops', $is_reminder) ],
 		[5], 'only the other is repeated');
-	Bgverify::flip_bit($table, 1, 5);
+	Bgverify::flip_bit($table, 2);
+	$node->verify;
+	is($node->findings('last_block, acknowledged_at IS NOT NULL, note'), "2|f|ticket 7\n5|f|",
+		'damage that spreads ends the acknowledgement');
+	Bgverify::flip_bit($table, 1, 2, 5);
 	is($node->verify, 'clean', 'both close');
 };
 

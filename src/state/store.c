@@ -260,6 +260,10 @@ merge(BgvFinding *target, const BgvFinding *seen)
 {
 	bool whole = seen->first <= target->first && seen->last >= target->last;
 
+	/* Nobody has acknowledged the blocks that it gains. */
+	if (seen->acknowledged_at == 0 &&
+		(seen->first < target->first || seen->last > target->last))
+		target->acknowledged_at = 0;
 	target->has_gaps |=
 		seen->has_gaps || !reaches(target, seen) || !reaches(seen, target);
 	target->buffer_lost |= seen->buffer_lost;
