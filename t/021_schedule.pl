@@ -122,6 +122,9 @@ Bgverify::flip_bit($_, 0) for $node->create_table('b', 10, 'Big one'), $node->fi
 is($node->verify('outcome, pages_excluded > 500'), 'clean|t', 'excluded data is left out, and counted');
 is($node->sql('SELECT excluded FROM bgverify.status'), 'database "Big one", tablespace "cold"', 'status names it');
 is($node->sql('SELECT relation, last_verified FROM bgverify.relations WHERE excluded'), 'public.c|', 'and so does the relations view');
+chmod 0, $location;
+is($node->verify, 'clean', 'an excluded tablespace need not be readable');
+chmod 0700, $location;
 $node->configure('bgverify.exclude_databases' => '', 'bgverify.exclude_tablespaces' => '');
 is($node->verify('errors, pages_excluded'), '2|0', 'included again, it is verified');
 

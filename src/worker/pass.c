@@ -32,7 +32,8 @@
 #define VISIT_TRIES 20
 #define RETRY_MS 100
 
-/* A database that is this long too busy to visit makes passes incomplete. */
+/* A database that stays too busy to visit makes passes incomplete. */
+#define BUSY_FOR_TOO_MANY_PASSES 3
 #define BUSY_FOR_TOO_LONG_MS (60 * 60 * 1000)
 
 /* A database that could not be visited, and why. */
@@ -51,11 +52,18 @@ note_omission(const char *what)
 		BGV_LOCKED(bgv_text_copy(omission, BGV_SENTENCE_SIZE, what));
 }
 
+static bool
+is_left_out(const BgvSegment *segment)
+{
+	return bgv_segment_is_excluded(segment) ||
+		   bgv_database_is_gone(segment->fork.database);
+}
+
 static void
 note_unreadable_directory(Oid database, Oid tablespace, const char *path,
 						  int error)
 {
-	if (bgv_database_is_gone(database) || bgv_database_is_excluded(database))
+	if (is_left_out(&(BgvSegment){.fork = {database, tablespace}}))
 		return;
 	bgv_report_directory(database, path, error);
 	note_omission(psprintf("directory \"%s\" could not be read", path));
@@ -73,13 +81,6 @@ pay_for_listing(void)
 		bgv_budget_sleep(bgv_pass_budget);
 	}
 	return false;
-}
-
-static bool
-is_left_out(const BgvSegment *segment)
-{
-	return bgv_segment_is_excluded(segment) ||
-		   bgv_database_is_gone(segment->fork.database);
 }
 
 static void
@@ -260,12 +261,33 @@ has_open_error(Oid database)
 	return false;
 }
 
+/* Follows one busy database from pass to pass.  True once it is too long. */
+static bool
+stays_busy(Oid database)
+{
+	static Oid followed;
+	static int64 first_pass;
+	static int64 latest_pass = -1;
+	static double since_ms;
+	int64 pass = bgv_shared->node.passes_finished;
+
+	if (latest_pass < 0 || pass > latest_pass + 1)
+	{
+		followed = database;
+		first_pass = pass;
+		since_ms = bgv_clock_ms();
+	}
+	if (database != followed)
+		return false;
+	latest_pass = pass;
+	return pass - first_pass + 1 >= BUSY_FOR_TOO_MANY_PASSES &&
+		   bgv_clock_ms() - since_ms >= BUSY_FOR_TOO_LONG_MS;
+}
+
 /* Skipped is not clean (invariant 4), but a busy, healthy cluster is. */
 static void
 judge_failures(List *failures)
 {
-	static double busy_since_ms;
-	bool any_busy = false;
 	ListCell *cell;
 
 	foreach(cell, failures)
@@ -273,10 +295,7 @@ judge_failures(List *failures)
 		const Failure *failure = lfirst(cell);
 		bool busy = failure->report.result == BGV_VISIT_BUSY;
 
-		any_busy |= busy;
-		if (busy && busy_since_ms == 0)
-			busy_since_ms = bgv_clock_ms();
-		if (busy && bgv_clock_ms() - busy_since_ms < BUSY_FOR_TOO_LONG_MS)
+		if (busy && !stays_busy(failure->database))
 			continue;
 
 		/* The finding that explains it is alarm enough. */
@@ -291,12 +310,10 @@ judge_failures(List *failures)
 						 : "shared relations",
 					 busy ? "it stays locked" : failure->report.message));
 	}
-	if (!any_busy)
-		busy_since_ms = 0;
 }
 
 static void
-finish(List *failures)
+finish(void)
 {
 	BgvPass *pass = bgv_current_pass();
 	int64 skipped = bgv_suspects_take_skipped(bgv_suspects);
@@ -307,7 +324,6 @@ finish(List *failures)
 			INT64_FORMAT
 			" suspect pages could not be judged, as their relations stayed locked or their contents kept changing",
 			skipped));
-	judge_failures(failures);
 	bgv_store_close_unseen(BGV_SOURCE_OVERFLOW, NULL, pass->started_at);
 	bgv_schedule_finish();
 }
@@ -320,8 +336,11 @@ bgv_run_pass(void)
 	dsm_segment *segment;
 
 	BGV_LOCKED((live->blks_total = live->blks_scanned = 0,
-				live->bytes_per_second = 0,
-				bgv_current_pass()->omission[0] = '\0'));
+				live->bytes_per_second = 0));
+
+	/* A resumed pass tries again all but the deep checks that it has left. */
+	if (!OidIsValid(bgv_current_pass()->deep_position.database))
+		BGV_LOCKED(bgv_current_pass()->omission[0] = '\0');
 	bgv_show_phase(BGV_PHASE_LISTING, InvalidOid);
 	segment = make_plan();
 	if (segment != NULL)
@@ -334,8 +353,10 @@ bgv_run_pass(void)
 			settle_suspects();
 		if (read_all && bgv_current_pass()->deep)
 			failures = check_deeply(failures);
+		if (read_all)
+			judge_failures(failures);
 		if (read_all && bgv_schedule_may_go_on())
-			finish(failures);
+			finish();
 	}
 	BGV_LOCKED(live->readers[0].pid = 0);
 	bgv_state_changed();

@@ -25,30 +25,38 @@ static BgvVisitReport report;
 static emit_log_hook_type previous_log_hook;
 static bool connecting;
 
+/* With no error the job is done, whatever happens afterwards. */
 static void
-report_error(const ErrorData *error)
+report_outcome(const ErrorData *error)
 {
-	report.result =
-		bgv_error_is_passing(error) ? BGV_VISIT_BUSY : BGV_VISIT_FAILED;
-	BGV_COPY_TEXT(report.message, error->message);
+	if (report.result == BGV_VISIT_DONE)
+		return;
+	if (error == NULL)
+		report.result = BGV_VISIT_DONE;
+	else
+	{
+		report.result =
+			bgv_error_is_passing(error) ? BGV_VISIT_BUSY : BGV_VISIT_FAILED;
+		BGV_COPY_TEXT(report.message, error->message);
+	}
 	bgv_visit_report(&report);
 }
 
-/* The sender logs a failure once, so the attempts themselves stay silent. */
+/* The sender logs a failure once, so mere attempts stay silent. */
 static void
 intercept_failure(ErrorData *error)
 {
-	if (error->elevel >= ERROR && CritSectionCount == 0 &&
-		(connecting || bgv_error_is_passing(error)))
+	if (error->elevel >= ERROR && CritSectionCount == 0)
 	{
 		LWLockReleaseAll();
-		report_error(error);
+		report_outcome(error);
 
 		/*
 		 * Connecting to a database with damaged catalogs can PANIC, though it
 		 * has changed nothing.  A visit must not take the server down.
 		 */
-		if (error->elevel < PANIC || connecting)
+		if (connecting ||
+			(error->elevel < PANIC && bgv_error_is_passing(error)))
 			proc_exit(0);
 	}
 	if (previous_log_hook != NULL)
@@ -107,7 +115,10 @@ survey(const BgvOrders *orders)
 
 	/* This saves a process.  If it fails, a visit of their own says why. */
 	if (error == NULL && !plan->shared_surveyed)
+	{
+		report_outcome(NULL);
 		(void) survey_scope(plan, InvalidOid);
+	}
 	return error;
 }
 
@@ -138,7 +149,6 @@ void
 bgv_visitor_main(Datum argument)
 {
 	BgvOrders orders;
-	ErrorData *error;
 
 	memcpy(&orders, MyBgworkerEntry->bgw_extra, sizeof(orders));
 	if (!bgv_visit_arrive(&orders))
@@ -151,12 +161,5 @@ bgv_visitor_main(Datum argument)
 	connecting = false;
 
 	pgstat_report_activity(STATE_RUNNING, NULL);
-	error = do_job(&orders);
-	if (error != NULL)
-		report_error(error);
-	else
-	{
-		report.result = BGV_VISIT_DONE;
-		bgv_visit_report(&report);
-	}
+	report_outcome(do_job(&orders));
 }
