@@ -55,6 +55,16 @@ bgv_wait(BgvWaitEvent event, double milliseconds)
 	bgv_handle_interrupts();
 }
 
+/* As bgv_wait(), but never rounds up: the latch counts in milliseconds. */
+void
+bgv_wait_exactly(BgvWaitEvent event, double milliseconds)
+{
+	if (milliseconds >= 1)
+		bgv_wait(event, floor(milliseconds));
+	else
+		pg_usleep((long) (milliseconds * 1000) + 1);
+}
+
 /* Sleeps for all of a short time, however often the latch is set. */
 void
 bgv_wait_fully(BgvWaitEvent event, double milliseconds)

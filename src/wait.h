@@ -26,6 +26,7 @@ extern int bgv_reloads;
 
 extern uint32 bgv_wait_event(BgvWaitEvent event);
 extern void bgv_wait(BgvWaitEvent event, double milliseconds);
+extern void bgv_wait_exactly(BgvWaitEvent event, double milliseconds);
 extern void bgv_wait_fully(BgvWaitEvent event, double milliseconds);
 extern void bgv_wait_since(BgvWaitEvent event, double started_ms);
 extern void bgv_handle_interrupts(void);

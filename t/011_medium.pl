@@ -152,7 +152,7 @@ SKIP:
 		});
 
 	$writer->kill_kill;
-	cmp_ok($from_cache, '<', $pages / 4, q{a writer's lock does not send clean pages through the cache});
+	cmp_ok($from_cache, '<', $pages / 10, q{a writer's lock does not send clean pages through the cache});
 }
 
 SKIP:

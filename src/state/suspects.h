@@ -28,10 +28,9 @@ typedef enum BgvSuspicion
 typedef enum BgvHoldup
 {
 	BGV_HOLDUP_NONE,
-	BGV_HOLDUP_BUSY,		 /* a lock, a write, or no worker slot */
-	BGV_HOLDUP_CHECKPOINT,	 /* its buffer is dirty */
-	BGV_HOLDUP_TRANSACTIONS, /* one may yet commit as its owner */
-	BGV_HOLDUPS
+	BGV_HOLDUP_BUSY,		/* a lock, a write, or no worker slot */
+	BGV_HOLDUP_CHECKPOINT,	/* its buffer is dirty */
+	BGV_HOLDUP_TRANSACTIONS /* one may yet commit as its owner */
 } BgvHoldup;
 
 typedef struct BgvSuspect

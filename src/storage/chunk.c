@@ -120,7 +120,7 @@ try_part(BgvChunk *chunk, int start, int count, BgvReadMode mode)
 	BgvResidency residency = {0};
 	ssize_t bytes;
 
-	if (fd < 0 && errno == EINVAL && mode == BGV_READ_DIRECT)
+	if (fd < 0 && bgv_is_unsupported(errno) && mode == BGV_READ_DIRECT)
 		return false;
 	if (fd < 0)
 	{
@@ -135,7 +135,7 @@ try_part(BgvChunk *chunk, int start, int count, BgvReadMode mode)
 	if (mode == BGV_READ_CACHED)
 		(void) posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
 	bytes = read_pages(fd, flags, chunk, start, count);
-	if (bytes < 0 && (errno == EINVAL || errno == EOPNOTSUPP))
+	if (bytes < 0 && bgv_is_unsupported(errno))
 	{
 		if (mode == BGV_READ_DIRECT)
 		{

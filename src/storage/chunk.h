@@ -37,6 +37,13 @@ extern BgvPageState bgv_read_page(const BgvFork *fork, BlockNumber block,
 								  BgvReadMode mode, char *page);
 extern bool bgv_page_is_cached(const BgvFork *fork, BlockNumber block);
 
+/* Does this errno say that the file allows no open or read of that kind? */
+static inline bool
+bgv_is_unsupported(int error)
+{
+	return error == EINVAL || error == EOPNOTSUPP;
+}
+
 static inline off_t
 bgv_chunk_offset(const BgvChunk *chunk, int page)
 {

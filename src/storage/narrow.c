@@ -49,7 +49,8 @@ always_refuses(int fd)
 
 /*
  * On some kernels a write waits for every direct read of its file that is in
- * flight.  So a file that is being written is left alone most of the time.
+ * flight, and holds the lock meanwhile.  So after a refusal, a file that is
+ * being written is left alone for longer than it was read.
  */
 static void
 give_way_to_writer(int fd)
@@ -66,7 +67,7 @@ give_way_to_writer(int fd)
 								   WRITER_GONE_MS))
 		return;
 	read_ms = bgv_async_fall_silent();
-	bgv_wait_fully(BGV_WAIT_THROTTLE,
+	bgv_wait_fully(BGV_WAIT_RETRY,
 				   Min(read_ms * REST_PER_READ_TIME, LONGEST_REST_MS));
 }
 
@@ -77,7 +78,7 @@ take_result(BgvChunk *chunk, const BgvRequest *request, Progress *progress)
 
 	for (int i = 0; i < request->count; i++)
 		progress[request->start + i] = result == -EAGAIN ? REFUSED : READ;
-	if (result == -EOPNOTSUPP || result == -EINVAL)
+	if (bgv_is_unsupported((int) -result))
 	{
 		chunk->direct_refused = true;
 		bgv_chunk_read_part(chunk, request->start, request->count,
@@ -119,13 +120,12 @@ next_run(const BgvChunk *chunk, const Progress *progress, Progress no_further,
 	return end - *start;
 }
 
-/* Returns false if nothing was left to ask for. */
-static bool
-ask_again(BgvChunk *chunk, int fd, Progress *progress, int blind_width)
+/* Returns how many of the requests were answered, or -1 if none was needed. */
+static int
+ask_again(BgvChunk *chunk, int fd, Progress *progress, int width)
 {
-	int width =
-		mark_dirty_pages(chunk, fd, progress) ? BGV_CHUNK_PAGES : blind_width;
 	int asked = 0;
+	int answered = 0;
 
 	for (int start = 0, count;
 		 (count = next_run(chunk, progress, REFUSED, &start)) > 0;
@@ -136,8 +136,35 @@ ask_again(BgvChunk *chunk, int fd, Progress *progress, int blind_width)
 	{
 		bgv_async_await(&parts[i]);
 		take_result(chunk, &parts[i], progress);
+		answered += parts[i].result != -EAGAIN;
 	}
-	return asked > 0;
+	return asked > 0 ? answered : -1;
+}
+
+static void
+narrow(BgvChunk *chunk, int fd, Progress *progress)
+{
+	int pause_ms = 1;
+
+	for (size_t round = 0; round < lengthof(round_widths); round++)
+	{
+		bool told;
+		int answered;
+
+		give_way_to_writer(fd);
+		told = mark_dirty_pages(chunk, fd, progress);
+		answered = ask_again(chunk, fd, progress,
+							 told ? BGV_CHUNK_PAGES : round_widths[round]);
+		if (answered < 0)
+			return;
+
+		/* These pages are clean, so only the lock can be in the way. */
+		if (told && answered == 0)
+		{
+			bgv_wait_fully(BGV_WAIT_RETRY, pause_ms);
+			pause_ms *= 2;
+		}
+	}
 }
 
 void
@@ -145,20 +172,15 @@ bgv_finish_read(BgvChunk *chunk, int fd, const BgvRequest *whole)
 {
 	Progress progress[BGV_CHUNK_PAGES] = {0};
 
-	if (whole->result == -EAGAIN && always_refuses(fd))
+	take_result(chunk, whole, progress);
+	if (whole->result != -EAGAIN)
+		return;
+	if (always_refuses(fd))
 	{
 		bgv_chunk_read_part(chunk, 0, chunk->count, BGV_READ_DIRECT);
 		return;
 	}
-	take_result(chunk, whole, progress);
-	if (whole->result != -EAGAIN)
-		return;
-	for (size_t round = 0; round < lengthof(round_widths); round++)
-	{
-		give_way_to_writer(fd);
-		if (!ask_again(chunk, fd, progress, round_widths[round]))
-			break;
-	}
+	narrow(chunk, fd, progress);
 	for (int start = 0, count;
 		 (count = next_run(chunk, progress, DIRTY, &start)) > 0; start += count)
 		bgv_chunk_read_part(chunk, start, count, BGV_READ_CACHED);

@@ -107,7 +107,7 @@ bgv_pipeline_add(const BgvFork *fork, BlockNumber first, int count, int file)
 		if (available)
 			slot->fd = bgv_chunk_open(&slot->read.chunk, BGV_READ_DIRECT);
 		slot->read.chunk.direct_refused =
-			!available || (slot->fd < 0 && errno == EINVAL);
+			!available || (slot->fd < 0 && bgv_is_unsupported(errno));
 	}
 	if (slot->fd >= 0)
 		bgv_async_queue(&slot->request, slot->fd, &slot->read.chunk, 0, count);
@@ -141,7 +141,9 @@ bgv_pipeline_take(void)
 	{
 		bgv_async_await(&slot->request);
 		slot->read.latency_ms =
-			slot->request.completed_ms - slot->request.submitted_ms;
+			slot->request.result < 0
+				? 0
+				: slot->request.completed_ms - slot->request.submitted_ms;
 		bgv_finish_read(chunk, slot->fd, &slot->request);
 		close(slot->fd);
 	}

@@ -10,8 +10,8 @@
 typedef struct BgvRead
 {
 	BgvChunk chunk;
-	int file; /* the caller's own number for it */
-	double latency_ms;
+	int file;		   /* the caller's own number for it */
+	double latency_ms; /* 0 if the kernel refused it */
 } BgvRead;
 
 extern bool bgv_pipeline_wants_more(void);

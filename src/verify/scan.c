@@ -58,13 +58,14 @@ check_oldest(BgvScan *scan)
 {
 	BgvRead *read = bgv_pipeline_take();
 
-	bgv_budget_note_latency(scan->budget, read->latency_ms);
+	if (read->latency_ms > 0)
+		bgv_budget_note_latency(scan->budget, read->latency_ms);
 	bgv_screen_chunk(scan, &scan->plan->files[read->file], &read->chunk);
 	announce_oldest_claim(scan, BGV_NO_POSITION);
 }
 
 /*
- * Checks one chunk, or sleeps for a moment.  It sleeps only with no read in
+ * Checks one chunk, or does a part of the throttle's sleep, with no read in
  * flight and no file open.  Returns false when nothing is left to claim.
  */
 bool

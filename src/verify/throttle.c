@@ -119,11 +119,8 @@ bgv_budget_sleep(BgvBudget *budget)
 		budget->sleep_started_ms = 0;
 	SpinLockRelease(&budget->mutex);
 
-	/* The latch counts in milliseconds. */
-	if (left >= 1)
-		bgv_wait(BGV_WAIT_THROTTLE, (int) Min(left, LONGEST_NAP_MS));
-	else if (left > 0)
-		pg_usleep((long) (left * 1000) + 1);
+	if (left > 0)
+		bgv_wait_exactly(BGV_WAIT_THROTTLE, Min(left, LONGEST_NAP_MS));
 }
 
 /* Charges for work of any size, and does all the sleeping that it earns. */
