@@ -80,4 +80,13 @@ point($standby->file_of('t'), 1, 8160, 1, 200);
 $standby->verify;
 is($standby->findings, 'error|structure|public.t|1|1', 'a line pointer on a standby');
 
+$standby->stop;
+$node->restart;
+$node->worker_pid('sweeper');
+ok($node->wait_for_sql('SELECT last_complete_pass_timestamp_seconds > 0 FROM bgverify.metrics'), 'a restart keeps the coverage');
+$node->while_stopped(sub { PostgreSQL::Test::Utils::system_or_bail(qw(pg_checksums --enable -N), $node->data_dir) });
+ok($node->wait_for_sql('SELECT checksums, health FROM bgverify.status', 't|unknown'), 'turning checksums on ends it');
+$node->configure('bgverify.enabled' => 'on');
+ok($node->wait_for_sql('SELECT health FROM bgverify.status', 'ok'), 'and a pass is due at once');
+
 done_testing();

@@ -158,6 +158,8 @@ code_node(Codec *codec, BgvNode *node)
 {
 	NUMBER(node->id);
 	NUMBER(node->created_at);
+	if (codec->version >= 2)
+		FLAG(node->lacked_checksums);
 	FLAG(node->paused);
 	FLAG(node->start_requested);
 	NUMBER(node->last_pass_id);

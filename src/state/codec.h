@@ -10,7 +10,7 @@
 #include "state/outbox.h"
 #include "state/suspects.h"
 
-#define BGV_STATE_VERSION 1
+#define BGV_STATE_VERSION 2
 
 /* Large, but only as much of it is touched as is in use. */
 typedef struct BgvSavedState

@@ -165,7 +165,7 @@ warning_reason(const BgvStatus *status)
 	if (live->state_damage[0] && status->last_complete == 0)
 		return psprintf("Earlier findings were lost: %s.", live->state_damage);
 	if (!DataChecksumsEnabled())
-		return "Data checksums are off, so only page headers and structure are checked; stop the server and run \"pg_checksums --enable\" to get them.";
+		return "Data checksums are off, so only page headers and structure are checked; to get them, stop the server and run \"pg_checksums --enable\" on its data directory.";
 	return NULL;
 }
 

@@ -77,7 +77,8 @@ typedef struct BgvPass
 typedef struct BgvNode
 {
 	int64 id; /* random, and new for each copy of the data directory */
-	TimestampTz created_at;
+	TimestampTz created_at; /* or when checksums were turned on */
+	bool lacked_checksums;	/* when the sweeper last started */
 	bool paused;
 	bool start_requested;
 	int64 last_pass_id;

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/xlog.h"
 #include "utils/timestamp.h"
 
 #include "state/health.h"
@@ -88,6 +89,25 @@ may_run(BgvPass *pass, bool in_hours)
 }
 
 /* The functions below take the lock themselves. */
+
+/* What was verified without checksums counts for nothing once they are on. */
+void
+bgv_schedule_note_checksums(void)
+{
+	BgvNode *node = &bgv_shared->node;
+	TimestampTz now = GetCurrentTimestamp();
+
+	LWLockAcquire(bgv_shared->lock, LW_EXCLUSIVE);
+	if (node->lacked_checksums && DataChecksumsEnabled())
+	{
+		node->created_at = now;
+		node->last_started = node->last_complete = 0;
+		node->current = node->suspended = (BgvPass){0};
+	}
+	node->lacked_checksums = !DataChecksumsEnabled();
+	LWLockRelease(bgv_shared->lock);
+	bgv_state_changed();
+}
 
 /* May the current pass go on?  Also sets the throttle for it. */
 bool

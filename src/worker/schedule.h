@@ -7,6 +7,7 @@
 
 #include "state/shared.h"
 
+extern void bgv_schedule_note_checksums(void);
 extern bool bgv_schedule_pass(void);
 extern bool bgv_schedule_may_go_on(void);
 extern bool bgv_schedule_may_linger(void);

@@ -69,6 +69,7 @@ bgv_sweeper_main(Datum argument)
 	emit_log_hook = count_failure;
 	bgv_process_begin();
 	bgv_process_connect(InvalidOid);
+	bgv_schedule_note_checksums();
 	bgv_process_attach(&bgv_shared->live.sweeper);
 	before_shmem_exit(stop_scanning, 0);
 	bgv_ledger_discard_if_after(bgv_wal_redo());

@@ -140,6 +140,7 @@ sample_state(BgvSavedState *state)
 
 	state->identity = sample_word();
 	state->node.id = NUMBER();
+	state->node.lacked_checksums = FLAG();
 	state->node.paused = FLAG();
 	state->node.last_complete = NUMBER();
 	sample_pass(&state->node.current);
