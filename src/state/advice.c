@@ -11,6 +11,7 @@
 #include "catalog/pg_class_d.h"
 #include "utils/builtins.h"
 
+#include "settings.h"
 #include "state/finding.h"
 
 #define RESTORE                                                                \
@@ -88,6 +89,24 @@ table_advice(const BgvFinding *finding)
 		"Rows may be unreadable, wrong or missing; bgverify.affected_rows() lists those of a damaged page. " RESTORE);
 }
 
+/* Users create the extension in bgverify.database, and often nowhere else. */
+static char *
+repair_advice(const BgvFinding *finding)
+{
+	const char *datname = finding->names.datname;
+	bool elsewhere = datname[0] && strcmp(datname, bgv_settings.database) != 0;
+
+	return psprintf(
+		"The disk copy is damaged, but memory still holds a good one, so do not restart the server. To write it back, %s SELECT * FROM bgverify.repair(" INT64_FORMAT
+		");",
+		elsewhere
+			? psprintf(
+				  "connect to database \"%s\" and run: CREATE EXTENSION IF NOT EXISTS bgverify;",
+				  datname)
+			: "run:",
+		finding->id);
+}
+
 char *
 bgv_finding_advice(const BgvFinding *finding, bool repairable)
 {
@@ -102,10 +121,7 @@ bgv_finding_advice(const BgvFinding *finding, bool repairable)
 		return pstrdup(
 			"This standby's copy is damaged, so do not promote it or take backups from it. Check that the primary verifies clean, then rebuild the standby with pg_basebackup.");
 	if (repairable)
-		return psprintf(
-			"The disk copy is damaged, but memory still holds a good one, so do not restart the server. To write it back, run: SELECT * FROM bgverify.repair(" INT64_FORMAT
-			");",
-			finding->id);
+		return repair_advice(finding);
 	if (finding->names.relation[0] == '\0')
 		return pstrdup(
 			"The catalog could not be read to name this file, so the database itself may be damaged. " RESTORE);

@@ -179,7 +179,7 @@ reason_not_to_try(const BgvFinding *finding)
 	if (OidIsValid(finding->fork.database) &&
 		finding->fork.database != MyDatabaseId)
 		return psprintf(
-			"The finding is in database \"%s\". Connect to it and call repair() there.",
+			"The finding is in database \"%s\". Connect to it, create the extension if it lacks it, and call repair() there.",
 			finding->names.datname);
 	if (finding->last - finding->first >= BGV_MAX_REPAIR_PAGES)
 		return psprintf("The finding spans more than %d pages.",

@@ -285,7 +285,8 @@ open_table(const BgvFinding *finding)
 			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("finding " INT64_FORMAT " is in another database",
 				   finding->id),
-			errhint("Connect to the database that bgverify.findings names."));
+			errhint(
+				"Connect to the database that bgverify.findings names, and create the extension if it lacks it."));
 	if (finding->fork.fork != MAIN_FORKNUM || !OidIsValid(relid) ||
 		finding->names.relkind == RELKIND_INDEX ||
 		finding->names.relkind == RELKIND_SEQUENCE)
