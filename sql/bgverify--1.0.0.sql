@@ -17,6 +17,15 @@ $$;
 -- Objects that someone has put into the schema must not capture a name.
 SET LOCAL search_path = pg_catalog, pg_temp;
 
+DO $$
+BEGIN
+	IF NOT EXISTS (SELECT FROM pg_settings WHERE name = 'bgverify.enabled') THEN
+		RAISE WARNING 'bgverify verifies nothing until it is preloaded'
+			USING HINT = 'Add bgverify to shared_preload_libraries, and restart the server.';
+	END IF;
+END
+$$;
+
 COMMENT ON SCHEMA bgverify IS 'verification of every page on disk';
 GRANT USAGE ON SCHEMA bgverify TO PUBLIC;
 

@@ -118,5 +118,6 @@ $node->append_conf('postgresql.conf', q{shared_preload_libraries = ''});
 $node->restart;
 like($node->sql_error($_), qr/not preloaded.*HINT.*shared_preload_libraries/s, "without the preload: $_")
   for 'SELECT * FROM bgverify.status', 'SELECT bgverify.pause()', 'SELECT bgverify.verify_cluster()';
+like($node->sql_error('CREATE EXTENSION bgverify', 'latin'), qr/WARNING: .*preloaded\nHINT/, 'creating the extension warns of it');
 
 done_testing();

@@ -14,7 +14,7 @@ my $routing_key = 'R' x 32;
 my $rfc3339 = qr/^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d+Z$/;
 my $receiver = Receiver->new;
 my $node = Bgverify->launch('formats',
-	init => ['--encoding=UTF8'], conf => "bgverify.node_name = 'db1'");
+	conf => "bgverify.node_name = 'db1'");
 
 like($node->sql_error('SELECT bgverify.test_alert()'),
 	qr/no endpoints to test/, 'a test without endpoints says so');

@@ -20,7 +20,7 @@ sub launch
 {
 	my ($class, $name, %options) = @_;
 	my $self = bless PostgreSQL::Test::Cluster->new($name), $class;
-	my @initdb = @{ $options{init} // [] };
+	my @initdb = ('--encoding=UTF8', '--locale=C', @{ $options{init} // [] });
 
 	if    ($options{checksums} // 1) { push @initdb, '--data-checksums' }
 	elsif ($self->major >= 18)       { push @initdb, '--no-data-checksums' }

@@ -252,6 +252,8 @@ bgv_endpoints_read(const char *path, BgvEndpoints *endpoints)
 	if (path[0] == '\0' || fault != NULL)
 		return fault;
 	error = bgv_read_file(path, MAX_FILE_BYTES, &text);
+	if (error == EACCES)
+		return "the server may not read it; make the server's user its owner, or give it that user's group and mode 0640";
 	if (error != 0)
 		return error == EFBIG
 				   ? "it is larger than 256 kB"
