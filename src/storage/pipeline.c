@@ -18,6 +18,7 @@
 #define BGV_QUEUE_DEPTH 4
 #endif
 #define ARENA_PAGES (BGV_QUEUE_DEPTH * BGV_CHUNK_PAGES)
+#define SMALL_READ_PAGES 8
 #define HUGE_PAGE_BYTES ((size_t) 2 * 1024 * 1024)
 
 typedef struct Slot
@@ -28,7 +29,6 @@ typedef struct Slot
 	int arena_page;
 } Slot;
 
-static char *arena;
 static Slot slots[BGV_MAX_READS];
 
 /* Running counts, so that taken <= added. */
@@ -41,16 +41,26 @@ slot_at(uint64 count)
 	return &slots[count % BGV_MAX_READS];
 }
 
-/* Huge pages halve the kernel's work of pinning the buffer for each read. */
-static void
-set_up(void)
+/*
+ * Huge pages halve the kernel's work of pinning the buffer for a large read.
+ * But the first touch of one takes longer than all of a small check, so small
+ * reads use the same places in a twin of the arena.
+ */
+static char *
+arena_for(int count)
 {
+	static char *arenas[2];
 	size_t bytes = TYPEALIGN(HUGE_PAGE_BYTES, (size_t) ARENA_PAGES * BLCKSZ);
+	bool large = count > SMALL_READ_PAGES;
 
-	arena = aligned_alloc(HUGE_PAGE_BYTES, bytes);
-	if (arena == NULL)
+	if (arenas[large] != NULL)
+		return arenas[large];
+	arenas[large] = aligned_alloc(HUGE_PAGE_BYTES, bytes);
+	if (arenas[large] == NULL)
 		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
-	(void) madvise(arena, bytes, MADV_HUGEPAGE);
+	(void) madvise(arenas[large], bytes,
+				   large ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+	return arenas[large];
 }
 
 /* Where in the circular arena a full chunk fits, or -1. */
@@ -93,13 +103,11 @@ bgv_pipeline_add(const BgvFork *fork, BlockNumber first, int count, int file)
 {
 	Slot *slot = slot_at(added);
 
-	if (arena == NULL)
-		set_up();
 	slot->arena_page = free_arena_page();
 	slot->read.file = file;
 	slot->fd = -1;
 	bgv_chunk_init(&slot->read.chunk, fork, first, count,
-				   bgv_nth_page(arena, slot->arena_page));
+				   bgv_nth_page(arena_for(count), slot->arena_page));
 	if (bgv_settings.read_mode == BGV_READ_DIRECT)
 	{
 		bool available = bgv_async_is_available();
