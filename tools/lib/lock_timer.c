@@ -16,6 +16,7 @@ typedef struct Timer
 {
 	const char *name;
 	long count;
+	long over_1_ms[2];
 	double longest_ms[2];
 	double started_ms[2];
 } Timer;
@@ -48,8 +49,9 @@ log_timer(int status, void *argument)
 {
 	const Timer *timer = argument;
 
-	fprintf(stderr, "lock timer, %s: %ld %.3f %.3f\n", timer->name,
-			timer->count, timer->longest_ms[0], timer->longest_ms[1]);
+	fprintf(stderr, "lock timer, %s: %ld %ld %ld %.3f %.3f\n", timer->name,
+			timer->count, timer->over_1_ms[0], timer->over_1_ms[1],
+			timer->longest_ms[0], timer->longest_ms[1]);
 }
 
 static void
@@ -68,6 +70,7 @@ stop(Timer *timer)
 	{
 		double held = now_ms(clocks[i]) - timer->started_ms[i];
 
+		timer->over_1_ms[i] += held > 1;
 		timer->longest_ms[i] = Max(timer->longest_ms[i], held);
 	}
 }

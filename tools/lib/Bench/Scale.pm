@@ -4,7 +4,7 @@ package Bench::Scale;
 use strict;
 use warnings;
 
-use Bench::Clusters qw(make_cold new_cluster);
+use Bench::Clusters qw(make_cold make_warm new_cluster);
 use Bench::Speed;
 use Bgverify;
 use IPC::Run;
@@ -41,17 +41,26 @@ sub peak_private_megabytes
 	return $peak / 1024;
 }
 
+# Each session runs the statement twice: the first call has caches to fill.
 sub time_statements
 {
 	my ($node, @statements) = @_;
-	my $session = $node->session;
 
 	for my $sql (@statements)
 	{
-		my ($first, @times) = map { 1000 * seconds(sub { $session->{run}->($sql) }) } 0 .. scaled(10);
-		report($sql =~ s/^SELECT (count\(\*\) FROM )?//r, '%s ms; the first call %.1f', spread(@times), $first);
+		my (@first, @second);
+
+		for (1 .. scaled(10))
+		{
+			my $session = $node->session;
+
+			$session->{run}->('SELECT');
+			push @{$_}, 1000 * seconds(sub { $session->{run}->($sql) }) for \@first, \@second;
+			$session->{finish}->();
+		}
+		report($sql =~ s/^SELECT (count\(\*\) FROM )?//r, q{%s ms; a session's first call %s}, spread(@second), spread(@first));
 	}
-	return $session->{finish}->();
+	return;
 }
 
 sub small_tables
@@ -90,9 +99,11 @@ sub calls
 
 	$node->sql("CREATE TABLE one AS SELECT 1; CREATE TABLE big AS SELECT generate_series(1, $rows) id;"
 		  . 'ALTER TABLE big ADD PRIMARY KEY (id); CHECKPOINT');
+	make_warm($node);
 	time_statements($node, q{SELECT bgverify.verify_relation('one')});
 	Bgverify::flip_bit($node->file_of('big'), map { 2 * $_ } 1 .. scaled(10_000));
 	report('open findings', '%d', $node->verify('errors'));
+	make_warm($node);
 	time_statements($node,
 		map { "SELECT count(*) FROM bgverify.$_" } qw(status progress metrics endpoints findings relations affected_rows(1)));
 	return $node->stop;

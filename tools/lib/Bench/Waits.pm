@@ -40,9 +40,11 @@ sub time_with_visitor
 		$node->wait_for_sql(q{SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'}, 1);
 	}
 	my $milliseconds = 1000 * $code->();
-	$node->start if !-e $node->data_dir . '/postmaster.pid';
-	$node->sql(q{SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE query LIKE 'SELECT bgverify.verify_cluster%'});
+
+	# A server that started now would inherit the session's pipes.
+	$node->psql('postgres', q{SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE query LIKE 'SELECT bgverify.verify_cluster%'});
 	$caller->{finish}->();
+	$node->start if !-e $node->data_dir . '/postmaster.pid';
 	$node->sql(join '', map({ "DROP DATABASE IF EXISTS $_;" } qw(victim other)), 'DROP TABLESPACE IF EXISTS space');
 	return $milliseconds;
 }
@@ -109,8 +111,11 @@ sub time_locks
 	for my $kind ('own locks', 'server locks', 'pins')
 	{
 		my @timers = map { [split] } $log =~ /^lock timer, $kind: (.*)/mg;
-		report("$label, $pages pages: $kind", '%d taken; longest %.3f ms of CPU time, %.3f ms in all',
-			sum(0, map { $_->[0] } @timers), max(0, map { $_->[1] } @timers), max(0, map { $_->[2] } @timers));
+		my $column = sub { my ($n) = @_; return (0, map { $_->[$n] } @timers) };
+
+		report("$label, $pages pages: $kind",
+			'%d taken; over 1 ms: %d in CPU time, %d in all; longest: %.3f ms in CPU time, %.3f in all',
+			(map { sum($column->($_)) } 0 .. 2), map { max($column->($_)) } 3, 4);
 	}
 	return;
 }
