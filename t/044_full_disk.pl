@@ -7,8 +7,8 @@ use PostgreSQL::Test::Utils;
 use Receiver;
 use Test::More;
 
-my $mount = $ENV{BGV_MOUNT_EXT4_TO_FILL} or plan skip_all => 'needs root and a loop device';
-my $node = Bgverify->launch('full', init => ['--wal-segsize=4']);
+my $mount = $ENV{BGV_MOUNT_TMPFS} or plan skip_all => 'needs root, to mount a small filesystem';
+my $node = Bgverify->launch('full');
 my $receiver = Receiver->new;
 my $table = $node->create_table('t');
 
@@ -27,12 +27,14 @@ $node->while_stopped(
 my $sweeper = $node->worker_pid('sweeper');
 is($node->verify, 'clean', 'with room');
 
-# Blocks that were set aside for pending writes come free at a sync.
-for (1 .. 3)
-{
-	run_log([ 'dd', 'if=/dev/zero', "of=$mount/filler$_", 'bs=1k' ]);
-	system_or_bail('sync', '--file-system', $mount);
-}
+# A file that is being replaced meanwhile gives its room back.
+Bgverify::wait_until(
+	'a full disk',
+	sub {
+		run_log([ 'dd', 'if=/dev/zero', "of=$mount/filler", qw(bs=4k oflag=append conv=notrunc) ]);
+		$node->sql('SELECT bgverify.resume()');
+		return $node->log_text =~ /state file.*No space left/;
+	});
 is($node->verify, 'clean', 'a full disk is no finding');
 like($node->sql('SELECT health, reason FROM bgverify.status'), qr/^warning\|.*state file.*No space left/, 'but a warning');
 like($node->log_text, qr/could not write file "bgverify.ledger": No space left/, 'the ledger is reported too');
@@ -45,7 +47,7 @@ is($receiver->wait_for('ops', sub { $_->{json}{type} eq 'finding.opened' })->{js
 like($node->sql('SELECT history_error FROM bgverify.status'), qr/No space left/, 'history waits');
 is($node->worker_pid('sweeper'), $sweeper, 'nothing has restarted');
 
-unlink glob "$mount/filler*";
+unlink "$mount/filler";
 $node->verify;
 is($node->sql('SELECT relation FROM bgverify.finding_history'), 'public.t', 'with room again, history catches up');
 my $finding = $node->findings('id, first_seen');
