@@ -62,6 +62,7 @@ for my $case (
 	like(try_file($good . $line), qr/\Aops\|t\|delivered\n\Q$fault/, $fault);
 }
 like(try_file($good, oct 640), qr/delivered\nit has group or world access/, 'readable by others');
+like(try_file($good, oct 200), qr/delivered\nthe server may not read it; make .* its owner/, 'not readable by the server');
 like(try_file(encode('UTF-16', $good)), qr/delivered\n.*save it as UTF-8/, 'UTF-16');
 like(try_file(undef), qr/delivered\ncould not open it \(No such file/, 'missing');
 like($node->sql('SELECT health, reason FROM bgverify.status'),

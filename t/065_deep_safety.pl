@@ -141,6 +141,22 @@ ok($node->wait_for_sql('SELECT relation FROM bgverify.findings', 'public.t_held'
 	'a crash in verify_relation is reported too');
 $node->sql('REINDEX INDEX t_held');
 
+# The deep checks of template1 come first, and fail.
+my $rename = 'ALTER FUNCTION pg_catalog.%s RENAME TO %s';
+my $latest = 'SELECT outcome, detail FROM bgverify.pass_history WHERE pass_id = ';
+$node->sql('CREATE EXTENSION amcheck;' . sprintf($rename, 'pg_collation_actual_version', 'gone'), 'template1');
+$node->configure('bgverify.deep_interval' => '1s');
+$node->wait_for_sql(q{SELECT max(started_at) < now() - interval '1s' FROM bgverify.pass_history});
+($session) = hold('SELECT bgverify.start_pass()');
+$latest .= $node->sql('SELECT pass_id FROM bgverify.progress');
+$node->sql('SELECT bgverify.pause()');
+$node->wait_for_sql('SELECT state FROM bgverify.status', 'paused');
+release($session);
+$node->sql('SELECT bgverify.resume()');
+like(Bgverify::wait_until('the pass', sub { $node->sql($latest) }),
+	qr/^incomplete\|.*"template1"/, 'a resumed pass remembers a deep check that failed');
+$node->sql(sprintf($rename, 'gone', 'pg_collation_actual_version'), 'template1');
+
 ($session) = hold($pass);
 is($node->sql_error('DROP TABLE t'), '', 'a table is dropped during its check');
 like(release($session) . $node->findings, qr/^clean\|\d+$/, 'which is no finding');

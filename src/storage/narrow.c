@@ -106,16 +106,16 @@ mark_dirty_pages(const BgvChunk *chunk, int fd, Progress *progress)
 	return whole != BGV_RANGE_UNKNOWN;
 }
 
-/* Moves "start" to the next page that is no further, and counts its like. */
+/* Moves "start" to the next run of pages at "stage" or worse; counts it. */
 static int
-next_run(const BgvChunk *chunk, const Progress *progress, Progress no_further,
+next_run(const BgvChunk *chunk, const Progress *progress, Progress stage,
 		 int *start)
 {
 	int end;
 
-	while (*start < chunk->count && progress[*start] < no_further)
+	while (*start < chunk->count && progress[*start] < stage)
 		++*start;
-	for (end = *start; end < chunk->count && progress[end] >= no_further;)
+	for (end = *start; end < chunk->count && progress[end] >= stage;)
 		end++;
 	return end - *start;
 }
