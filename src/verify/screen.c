@@ -101,7 +101,7 @@ next_run(const BgvChunk *chunk, const Mark *marks, Run *run)
 {
 	while (run->end < chunk->count && marks[run->end] == HEALTHY)
 		run->end++;
-	if (run->end == chunk->count)
+	if (run->end >= chunk->count)
 		return false;
 	run->start = run->end;
 	run->mark = marks[run->start];
