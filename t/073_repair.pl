@@ -105,16 +105,14 @@ $node->sql('SELECT n FROM flipped WHERE id = 1');
 Bgverify::flip_bit($file, 1);
 repair('flipped_pkey', find('flipped_pkey', 'checksum'));
 
-Bgverify::write_page(create('zeroed'), 1, "\0" x 8192);
-{
-	$node->sql('CREATE DATABASE app');
-	Bgverify::flip_bit($node->create_table('orders', 1000, 'app'), 1);
-	$node->verify;
-	my ($database, $command) = $node->findings('advice') =~ /connect to database "(.*)" and run: (.*)/;
-	like($node->sql($command, $database), qr/^t\|Wrote/, 'the advice works in a database that lacks the extension');
-	$node->sql('DROP DATABASE app');
-}
+$node->sql('CREATE DATABASE app');
+Bgverify::flip_bit($node->create_table('orders', 1000, 'app'), 1);
+$node->verify;
+my ($database, $command) = $node->findings('advice') =~ /connect to database "(.*)" and run: (.*)/;
+like($node->sql($command, $database), qr/^t\|Wrote/, 'the advice works in a database that lacks the extension');
+$node->sql('DROP DATABASE app');
 
+Bgverify::write_page(create('zeroed'), 1, "\0" x 8192);
 repair('zeroed', find('zeroed', 'zeroed_page'));
 
 $file = create('stale');
