@@ -7,7 +7,7 @@ use parent 'PostgreSQL::Test::Cluster';
 
 use Carp qw(croak);
 use IPC::Run;
-use PostgreSQL::Test::Utils qw(slurp_file system_or_bail);
+use PostgreSQL::Test::Utils qw(append_to_file slurp_file system_or_bail);
 use Test::More;
 use Time::HiRes qw(sleep time);
 
@@ -71,6 +71,18 @@ sub major
 {
 	my ($self) = @_;
 	return ($self->pg_version =~ /^(\d+)/)[0];
+}
+
+# Passes the statements in a file.  On a pipe, they would kill the test whenever
+# a psql that cannot connect exits before they are written.
+sub psql
+{
+	my ($self, $database, $sql, %options) = @_;
+	my $script = $self->basedir . "/script-$$.sql";
+
+	unlink $script;
+	append_to_file($script, $sql);
+	return $self->SUPER::psql($database, '', %options, extra_params => [ '-f', $script ]);
 }
 
 sub sql
