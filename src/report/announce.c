@@ -355,6 +355,19 @@ bgv_announce(void)
 	return review_at_ms;
 }
 
+/*
+ * A dead endpoint may have filled the queue, so each of the others can push
+ * its share of events in.  More, and they could push each other's out forever.
+ * One place is kept for the event on health.
+ */
+static bool
+has_room(int endpoint)
+{
+	return bgv_outbox->count < BGV_MAX_EVENTS - 1 ||
+		   bgv_outbox->endpoints[endpoint].pending <
+			   BGV_MAX_EVENTS / BGV_MAX_ENDPOINTS - 1;
+}
+
 /* Tells one endpoint of every alert that stands. */
 void
 bgv_announce_all_open(int endpoint, bool refresh)
@@ -364,7 +377,7 @@ bgv_announce_all_open(int endpoint, bool refresh)
 	BgvStatus status;
 	BgvEvent event;
 
-	while (next_group(&rest, &alert) && bgv_outbox->count < BGV_MAX_EVENTS - 1)
+	while (next_group(&rest, &alert) && has_room(endpoint))
 	{
 		event = event_for(BGV_EVENT_OPENED, alert.items);
 		event.refresh = refresh;
