@@ -6,7 +6,7 @@ use Bgverify;
 use Digest::SHA qw(hmac_sha256);
 use Encode qw(encode_utf8);
 use MIME::Base64 qw(encode_base64);
-use Receiver;
+use Receiver qw(of_type);
 use Test::More;
 
 my $key = Bgverify::noise(32);
@@ -20,8 +20,7 @@ like($node->sql_error('SELECT bgverify.test_alert()'),
 	qr/no endpoints to test/, 'a test without endpoints says so');
 
 my @names = qw(am beat chat errors ops pd);
-Receiver::set_webhooks($node,
-	join('', map { "$_.url = '" . $receiver->url($_) . "'\n" } @names) . <<"CONF");
+Receiver::set_webhooks($node, $receiver->endpoints(@names) . <<"CONF");
 ops.secret = 'whsec_@{[ encode_base64($key, '') ]}'
 ops.header = 'Authorization: Bearer token'
 chat.format = slack
@@ -31,12 +30,6 @@ am.format = alertmanager
 errors.min_severity = error
 beat.pass_finished = on
 CONF
-
-sub of_type
-{
-	my ($type) = @_;
-	return sub { $_->{json}{type} eq $type };
-}
 
 sub settle
 {

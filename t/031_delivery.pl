@@ -6,24 +6,11 @@ use warnings;
 use Bgverify;
 use List::Util qw(max sum uniq);
 use PostgreSQL::Test::Utils;
-use Receiver;
+use Receiver qw(of_type);
 use Test::More;
 use Time::HiRes qw(time);
 
 my $receiver = Receiver->new;
-
-# Webhook file lines for endpoints that are named after their paths.
-sub endpoints
-{
-	my ($server, @names) = @_;
-	return join '', map { "$_.url = '" . $server->url("$_/hush") . "'\n" } @names;
-}
-
-sub of_type
-{
-	my ($type) = @_;
-	return sub { $_->{json}{type} eq $type };
-}
 
 sub settle
 {
@@ -34,7 +21,7 @@ sub settle
 my $stalled = Bgverify->launch('stalled');
 my $stalled_table = $stalled->create_table('t', 500);
 $stalled->while_stopped(sub { Bgverify::flip_bit($stalled_table, 1) });
-Receiver::set_webhooks($stalled, endpoints($receiver, qw(stall am)) . 'am.format = alertmanager');
+Receiver::set_webhooks($stalled, $receiver->endpoints(qw(stall am)) . 'am.format = alertmanager');
 $stalled->verify;
 my $held_pid = $stalled->worker_pid('sweeper');
 kill 'STOP', $held_pid;
@@ -56,10 +43,10 @@ subtest 'receivers that fail lose no alert' => sub {
 		busy => [ qr/status 429/, 429, 'Retry-After: 4' ],
 		broken => [ qr/status 500/, 500 ],
 		invalid => [ qr/status 400/, 400 ]);
-	my $file = endpoints($receiver, 'good', 'pd', keys %faults)
-	  . endpoints($closed, 'refused', 'proxied')
-	  . endpoints($tls, 'trusted', 'untrusted')
-	  . endpoints($misnamed, 'misnamed') . <<"CONF";
+	my $file = $receiver->endpoints('good', 'pd', keys %faults)
+	  . $closed->endpoints('refused', 'proxied')
+	  . $tls->endpoints('trusted', 'untrusted')
+	  . $misnamed->endpoints('misnamed') . <<"CONF";
 good.secret = 'whsec_hushhush'
 good.header = 'X-Token: hush'
 pd.format = pagerduty
@@ -121,7 +108,7 @@ CONF
 	Bgverify::wait_until('the restart', sub { $node->worker_pid('sweeper') != $sweeper });
 	$receiver->answer($_, 204) for keys %faults;
 	$closed->start;
-	Receiver::set_webhooks($node, $file . endpoints($tls, 'misnamed')
+	Receiver::set_webhooks($node, $file . $tls->endpoints('misnamed')
 		  . join '', map { "$_.ca_file = '" . $tls->certificate . "'\n" } qw(untrusted misnamed));
 	settle($node);
 
@@ -146,7 +133,7 @@ CONF
 subtest 'reminders go on until acknowledged' => sub {
 	my $acknowledged = $node->findings('id');
 
-	Receiver::set_webhooks($node, endpoints($receiver, 'ops'));
+	Receiver::set_webhooks($node, $receiver->endpoints('ops'));
 	is($receiver->wait_for('ops')->{json}{data}{findings}[0]{id},
 		$acknowledged, 'a new endpoint is told what is open');
 	$node->sql("SELECT bgverify.acknowledge($acknowledged, 'ticket 7')");
@@ -197,7 +184,7 @@ subtest 'a storm of 10,000 findings' => sub {
 	$node->sql('CREATE TABLE wide (); CHECKPOINT');
 	my $wide = $node->file_of('wide');
 	$node->while_stopped(sub { append_to_file($wide, $pair x 500) for 1 .. 20 });
-	Receiver::set_webhooks($node, endpoints($receiver, qw(storm pager))
+	Receiver::set_webhooks($node, $receiver->endpoints(qw(storm pager))
 		  . "pager.format = pagerduty\npager.routing_key = key");
 	is($node->verify('errors'), 10_000, 'all are found');
 

@@ -14,7 +14,7 @@ my $node = Bgverify->launch('lookup');
 my $receiver = Receiver->new;
 my $table = $node->create_table('t', 1000);
 
-Receiver::set_webhooks($node, "lost.url = 'http://alerts.invalid/'\nops.url = '" . $receiver->url('ops') . "'");
+Receiver::set_webhooks($node, "lost.url = 'http://alerts.invalid/'\n" . $receiver->endpoints('ops'));
 Bgverify::flip_bit($table, 1);
 $node->verify;
 is($receiver->wait_for('ops')->{json}{type}, 'finding.opened', 'another endpoint gets the alert');

@@ -4,7 +4,7 @@ use strict;
 use warnings;
 
 use Bgverify;
-use Receiver;
+use Receiver qw(of_type);
 use Test::More;
 
 my $limit = 1024;
@@ -12,9 +12,9 @@ my $receiver = Receiver->new;
 my $away = Receiver->new(refuse => 1);
 my $node = Bgverify->launch('queue');
 my $table = $node->create_table('t', 500);
-my $webhooks = "away.url = '" . $away->url('away') . "'\n";
+my $webhooks = $away->endpoints('away');
 my $pending = q{SELECT pending FROM bgverify.endpoints WHERE name = 'away'};
-my $is_opening = sub { $_->{json}{type} eq 'finding.opened' };
+my $is_opening = of_type('finding.opened');
 
 # Each change of health is an event, so this makes passes overdue and back.
 sub change_health
@@ -42,9 +42,7 @@ change_health($limit + 1, $limit + 1);
 ok(Bgverify::wait_until('the warning', sub { $node->log_text =~ $warning }), 'past it, the log says so');
 is($node->sql($pending), $limit, 'and the queue grows no more');
 
-$webhooks .= "new.url = '" . $receiver->url('new') . "'\n";
-$webhooks .= "am.url = '" . $receiver->url('am') . "'\nam.format = alertmanager\n";
-Receiver::set_webhooks($node, $webhooks);
+Receiver::set_webhooks($node, $webhooks . $receiver->endpoints(qw(new am)) . 'am.format = alertmanager');
 is($receiver->wait_for('new', $is_opening)->{json}{data}{findings}[0]{id},
 	$id, 'a new endpoint is told what is open');
 is($receiver->wait_for('am')->{json}[0]{labels}{alertname}, 'BgverifyFinding', 'so is Alertmanager');

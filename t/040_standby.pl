@@ -15,7 +15,7 @@ $primary->sql('CREATE UNLOGGED TABLE u (id int PRIMARY KEY); INSERT INTO u SELEC
 
 # The standby gets this endpoint with the settings, and must not get the alert.
 $receiver->answer('ops', 503);
-Receiver::set_webhooks($primary, "ops.url = '" . $receiver->url('ops') . "'");
+Receiver::set_webhooks($primary, $receiver->endpoints('ops'));
 Bgverify::flip_bit($other, 1);
 is($primary->verify, 'findings', 'the primary has a finding');
 $receiver->wait_for('ops');

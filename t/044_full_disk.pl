@@ -4,7 +4,7 @@ use warnings;
 
 use Bgverify;
 use PostgreSQL::Test::Utils;
-use Receiver;
+use Receiver qw(of_type);
 use Test::More;
 
 my $mount = $ENV{BGV_MOUNT_TMPFS} or plan skip_all => 'needs root, to mount a small filesystem';
@@ -12,7 +12,7 @@ my $node = Bgverify->launch('full');
 my $receiver = Receiver->new;
 my $table = $node->create_table('t');
 
-Receiver::set_webhooks($node, "ops.url = '" . $receiver->url('ops') . "'");
+Receiver::set_webhooks($node, $receiver->endpoints('ops'));
 
 # The server stops by itself when WAL has no room, so that stays where it is.
 $node->while_stopped(
@@ -42,7 +42,7 @@ like($node->log_text, qr/could not write file "bgverify.ledger": No space left/,
 Bgverify::flip_bit($table, 7);
 $node->verify;
 is($node->findings, 'error|checksum|public.t|7|7', 'damage is found');
-is($receiver->wait_for('ops', sub { $_->{json}{type} eq 'finding.opened' })->{json}{data}{findings}[0]{relation},
+is($receiver->wait_for('ops', of_type('finding.opened'))->{json}{data}{findings}[0]{relation},
 	'public.t', 'and alerted');
 like($node->sql('SELECT history_error FROM bgverify.status'), qr/No space left/, 'history waits');
 is($node->worker_pid('sweeper'), $sweeper, 'nothing has restarted');

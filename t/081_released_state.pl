@@ -6,7 +6,7 @@ use warnings;
 
 use Bgverify;
 use PostgreSQL::Test::Utils;
-use Receiver;
+use Receiver qw(of_type);
 use Test::More;
 
 sub contents
@@ -39,7 +39,7 @@ CONF
 	my $table = $node->create_table('orders', 2000, 'template1');
 
 	$node->sql('CREATE EXTENSION bgverify');
-	Receiver::set_webhooks($node, "ops.url = '" . $receiver->url('ops') . "'");
+	Receiver::set_webhooks($node, $receiver->endpoints('ops'));
 	$node->stop;
 	Bgverify::flip_bit($table, 3);
 	return ($node, $table, $node->data_dir . '/bgverify/state');
@@ -81,7 +81,7 @@ for my $released (1 .. $format)
 		'1|checksum|template1|public.orders|3', "format $released: the finding is open");
 	ok($node->wait_for_sql('SELECT state FROM bgverify.status', 'paused'),
 		"format $released: the pause holds");
-	is( $receiver->wait_for('ops', sub { $_->{json}{type} eq 'finding.opened' })
+	is( $receiver->wait_for('ops', of_type('finding.opened'))
 		  ->{json}{data}{findings}[0]{id},
 		1, "format $released: the pending alert is delivered");
 

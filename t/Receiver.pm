@@ -2,8 +2,8 @@
 # an endpoint of its own, and can be told to misbehave.
 #
 #   my $receiver = Receiver->new;
-#   Receiver::set_webhooks($node, "ops.url = '" . $receiver->url('ops') . "'");
-#   $receiver->wait_for('ops', sub { $_->{json}{type} eq 'finding.opened' });
+#   Receiver::set_webhooks($node, $receiver->endpoints('ops'));
+#   $receiver->wait_for('ops', of_type('finding.opened'));
 package Receiver;
 
 use strict;
@@ -11,6 +11,7 @@ use warnings;
 
 use Bgverify;
 use Carp qw(croak);
+use Exporter qw(import);
 use IO::Select;
 use IO::Socket::INET;
 use JSON::PP;
@@ -18,6 +19,8 @@ use POSIX ();
 use PostgreSQL::Test::Utils;
 use Socket qw(SOL_SOCKET SO_LINGER);
 use Time::HiRes qw(time);
+
+our @EXPORT_OK = qw(of_type);
 
 my $ascii_json = JSON::PP->new->ascii;
 
@@ -53,6 +56,14 @@ sub url
 	  $self->{socket}->sockport, $path // '';
 }
 
+# Webhook file lines for endpoints that are named after their paths.  "hush"
+# stands for the secret that a URL may hold.
+sub endpoints
+{
+	my ($self, @names) = @_;
+	return join '', map { "$_.url = '" . $self->url("$_/hush") . "'\n" } @names;
+}
+
 # How a path answers from now on: 'hang', 'reset', 'endless', or a status with
 # further header lines, such as (429, 'Retry-After: 3').  It starts with 200.
 sub answer
@@ -71,6 +82,13 @@ sub requests
 	my @lines = slurp_file("$self->{directory}/requests") =~ /^\Q$path\E (.*)\n/mg;
 	my @requests = map { $self->{parsed}{$_} //= parse_record($_) } @lines;
 	return grep { !$filter || $filter->() } @requests;
+}
+
+# A filter for the JSON events of one type.
+sub of_type
+{
+	my ($type) = @_;
+	return sub { $_->{json}{type} eq $type };
 }
 
 # Waits for the first, or the nth, such request, and returns it.
