@@ -12,12 +12,12 @@
 #include "state/outbox.h"
 #include "state/statefile.h"
 #include "state/suspects.h"
-#include "verify/guard.h"
-#include "verify/leniency.h"
-#include "verify/throttle.h"
+#include "deep/watchdog.h"
+#include "judge/strictreads.h"
+#include "sweep/throttle.h"
 #include "worker/commands.h"
 #include "worker/process.h"
-#include "worker/visit.h"
+#include "worker/jobs.h"
 
 PG_MODULE_MAGIC;
 
@@ -62,9 +62,9 @@ start_shared_memory(void)
 	bgv_suspects_init(&locks[SUSPECTS_LOCK].lock);
 	bgv_outbox_init();
 	bgv_throttle_init();
-	bgv_guard_init();
-	bgv_leniency_init();
-	bgv_visit_init();
+	bgv_watchdog_init();
+	bgv_strict_reads_init();
+	bgv_jobs_init();
 	bgv_statefile_load();
 }
 

@@ -11,7 +11,7 @@
 #include "api/call.h"
 #include "compat.h"
 #include "state/health.h"
-#include "verify/relation.h"
+#include "api/relation.h"
 #include "wait.h"
 
 PG_FUNCTION_INFO_V1(bgv_call_verify_cluster);
@@ -51,7 +51,7 @@ withdraw_call(int code, Datum unused)
 static void
 await_pass(BgvPass *pass)
 {
-	const BgvNode *node = &bgv_shared->node;
+	const BgvPassState *node = &bgv_shared->node;
 	const BgvPass *wanted =
 		&node->recent[my_call.wanted_pass % BGV_RECENT_PASSES];
 	double started = bgv_clock_ms();

@@ -8,8 +8,8 @@
 #include "compat.h"
 #include "state/evidence.h"
 #include "state/shared.h"
-#include "verify/repair.h"
-#include "verify/rows.h"
+#include "remedy/repair.h"
+#include "remedy/rows.h"
 
 PG_FUNCTION_INFO_V1(bgv_call_affected_rows);
 PG_FUNCTION_INFO_V1(bgv_call_evidence);

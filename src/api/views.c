@@ -13,7 +13,7 @@
 #include "compat.h"
 #include "state/ledger.h"
 #include "state/outbox.h"
-#include "verify/throttle.h"
+#include "sweep/throttle.h"
 
 PG_FUNCTION_INFO_V1(bgv_get_status);
 PG_FUNCTION_INFO_V1(bgv_get_metrics);

@@ -34,6 +34,15 @@ typedef enum BgvLayout
 	BGV_LAYOUT_BTREE
 } BgvLayout;
 
+/* Which rules hold for a relation.  All false if its owner is unknown. */
+typedef struct BgvRules
+{
+	BgvLayout layout; /* of its main fork */
+	bool logged; /* permanent and of a built-in kind, so its LSNs are real */
+	bool never_empty; /* an index or a sequence, which also never shrinks */
+	bool unlogged;
+} BgvRules;
+
 extern void bgv_judge_pages(const char *pages, BlockNumber first, int count,
 							bool checksums, BgvLayout layout,
 							BgvPageState *states);

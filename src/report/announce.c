@@ -2,7 +2,7 @@
  * announce.c
  *	  Turns changes of findings and health into events.  Runs in the reporter.
  *
- * An alert is what a person is paged for.  The first few findings of a spell
+ * An alert is what a person is paged for.  The first few findings of a burst
  * get one each.  The rest are a storm: one alert for each severity, reported in
  * summaries that come ever more rarely, and over when all its findings are.
  */
@@ -21,23 +21,23 @@
 #define GATHER_MS 200
 
 #define SEPARATE_ALERTS 5
-#define SPELL_ENDS_MS 60000
+#define BURST_ENDS_MS 60000
 #define FIRST_HOLD_MS 2000
 #define LONGEST_HOLD_MS 300000
 #define CLOSING_HOLD_MS 5000
 #define REVIEW_MS 5000
 
 /* The findings of one severity that have come without a long gap. */
-typedef struct Spell
+typedef struct AlertBurst
 {
 	int findings;
 	double last_ms;
 	int64 storm_id; /* 0 unless it has become a storm */
 	double hold_ms;
 	double held_until_ms;
-} Spell;
+} AlertBurst;
 
-static Spell spells[BGV_SEVERITIES];
+static AlertBurst bursts[BGV_SEVERITIES];
 
 /* What the events need to know of a finding. */
 typedef struct Entry
@@ -154,26 +154,26 @@ open_alert(Entry *entries, int count, int64 alert_id)
 static double
 announce_new(Entries *group, double now)
 {
-	Spell *spell = &spells[group->items[0].severity];
+	AlertBurst *burst = &bursts[group->items[0].severity];
 
-	if (now - Max(spell->last_ms, spell->held_until_ms) > SPELL_ENDS_MS)
-		*spell = (Spell){0};
-	if (now < spell->held_until_ms)
-		return spell->held_until_ms;
-	spell->findings += group->count;
-	spell->last_ms = now;
-	if (spell->findings <= SEPARATE_ALERTS)
+	if (now - Max(burst->last_ms, burst->held_until_ms) > BURST_ENDS_MS)
+		*burst = (AlertBurst){0};
+	if (now < burst->held_until_ms)
+		return burst->held_until_ms;
+	burst->findings += group->count;
+	burst->last_ms = now;
+	if (burst->findings <= SEPARATE_ALERTS)
 	{
 		for (int i = 0; i < group->count; i++)
 			open_alert(&group->items[i], 1, group->items[i].id);
 		return now;
 	}
-	if (spell->storm_id == 0)
-		spell->storm_id = group->items[0].id;
-	open_alert(group->items, group->count, spell->storm_id);
-	spell->hold_ms =
-		Min(Max(spell->hold_ms * 4, FIRST_HOLD_MS), LONGEST_HOLD_MS);
-	spell->held_until_ms = now + spell->hold_ms;
+	if (burst->storm_id == 0)
+		burst->storm_id = group->items[0].id;
+	open_alert(group->items, group->count, burst->storm_id);
+	burst->hold_ms =
+		Min(Max(burst->hold_ms * 4, FIRST_HOLD_MS), LONGEST_HOLD_MS);
+	burst->held_until_ms = now + burst->hold_ms;
 	return now;
 }
 
@@ -182,7 +182,7 @@ announce_closed(Entries *alert, double now)
 {
 	static double held_until_ms;
 	BgvEvent event = event_for(BGV_EVENT_CLOSED, alert->items);
-	Spell *spell = &spells[event.severity];
+	AlertBurst *burst = &bursts[event.severity];
 
 	event.resolves = true;
 	for (const Entry *entry = alert->items; entry < alert->items + alert->count;
@@ -198,8 +198,8 @@ announce_closed(Entries *alert, double now)
 		return held_until_ms;
 	if (!event.resolves)
 		held_until_ms = now + CLOSING_HOLD_MS;
-	else if (spell->storm_id == event.subject)
-		*spell = (Spell){0};
+	else if (burst->storm_id == event.subject)
+		*burst = (AlertBurst){0};
 	for (Entry *entry = alert->items; entry < alert->items + alert->count;
 		 entry++)
 	{
@@ -324,11 +324,11 @@ announce_pass(int64 id, double now)
 {
 	bgv_outbox_add(&(BgvEvent){.type = BGV_EVENT_PASS, .subject = id},
 				   ALL_ENDPOINTS);
-	for (Spell *spell = spells; spell < spells + BGV_SEVERITIES; spell++)
+	for (AlertBurst *burst = bursts; burst < bursts + BGV_SEVERITIES; burst++)
 	{
-		spell->hold_ms = 0;
-		spell->held_until_ms =
-			Min(spell->held_until_ms, Max(now, spell->last_ms + FIRST_HOLD_MS));
+		burst->hold_ms = 0;
+		burst->held_until_ms =
+			Min(burst->held_until_ms, Max(now, burst->last_ms + FIRST_HOLD_MS));
 	}
 }
 

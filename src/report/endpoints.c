@@ -18,7 +18,7 @@
 #include "utils/guc.h"
 
 #include "report/endpoints.h"
-#include "storage/ownfile.h"
+#include "io/ownfile.h"
 
 #define MAX_FILE_BYTES ((size_t) 256 * 1024)
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"

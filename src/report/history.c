@@ -30,7 +30,7 @@
 #include "report/history.h"
 #include "state/shared.h"
 #include "state/store.h"
-#include "verify/attempt.h"
+#include "db/transaction.h"
 #include "wait.h"
 
 #define ROWS_PER_TRANSACTION 200
@@ -258,7 +258,7 @@ store_all(BgvWork write, void (*mark_stored)(const Batch *, int))
 
 	do
 	{
-		ErrorData *error = bgv_attempt(write, &batch);
+		ErrorData *error = bgv_run_in_transaction(write, &batch);
 
 		if (error != NULL)
 			return error;
@@ -304,7 +304,7 @@ expire(const char *table, const char *condition)
 	ErrorData *error = NULL;
 
 	while (error == NULL && expiry.deleted == ROWS_PER_TRANSACTION)
-		error = bgv_attempt(delete_expired, &expiry);
+		error = bgv_run_in_transaction(delete_expired, &expiry);
 	return error;
 }
 

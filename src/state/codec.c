@@ -154,7 +154,7 @@ code_pass(Codec *codec, BgvPass *pass)
 }
 
 static void
-code_node(Codec *codec, BgvNode *node)
+code_node(Codec *codec, BgvPassState *node)
 {
 	NUMBER(node->id);
 	NUMBER(node->created_at);

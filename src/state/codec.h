@@ -16,7 +16,7 @@
 typedef struct BgvSavedState
 {
 	uint32 identity; /* of the directory that it was written in */
-	BgvNode node;
+	BgvPassState node;
 	BgvOutbox outbox;
 	int suspect_count;
 	BgvSuspect suspects[BGV_MAX_SUSPECTS];

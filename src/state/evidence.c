@@ -15,7 +15,7 @@
 #include "state/evidence.h"
 #include "state/shared.h"
 #include "state/store.h"
-#include "storage/ownfile.h"
+#include "io/ownfile.h"
 
 #define EVIDENCE_DIRECTORY BGV_DIRECTORY "/evidence"
 #define MAX_PAGES 1024

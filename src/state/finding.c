@@ -8,8 +8,8 @@
 #include "catalog/pg_type_d.h"
 
 #include "state/finding.h"
-#include "storage/buffers.h"
-#include "storage/wal.h"
+#include "io/buffers.h"
+#include "io/walposition.h"
 
 const char *const bgv_severity_names[] = {"info", "warning", "error"};
 

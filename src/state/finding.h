@@ -9,7 +9,7 @@
 #include "access/xlogdefs.h"
 
 #include "state/row.h"
-#include "storage/relfile.h"
+#include "io/relfile.h"
 
 typedef enum BgvSeverity
 {

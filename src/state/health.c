@@ -33,7 +33,7 @@ bgv_covered_since(void)
 void
 bgv_status_read(BgvStatus *status)
 {
-	const BgvNode *node = &bgv_shared->node;
+	const BgvPassState *node = &bgv_shared->node;
 
 	status->findings = bgv_store_counts();
 	LWLockAcquire(bgv_shared->lock, LW_SHARED);

@@ -9,8 +9,8 @@
 #include "datatype/timestamp.h"
 #include "port/pg_crc32c.h"
 
-#include "storage/ownfile.h"
-#include "storage/relfile.h"
+#include "io/ownfile.h"
+#include "io/relfile.h"
 
 #define BGV_LEDGER_PATH BGV_DIRECTORY "/ledger"
 #define BGV_HOLES 2

@@ -74,7 +74,7 @@ typedef struct BgvPass
 } BgvPass;
 
 /* The part that the state file keeps. */
-typedef struct BgvNode
+typedef struct BgvPassState
 {
 	int64 id; /* random, and new for each copy of the data directory */
 	TimestampTz created_at; /* or when checksums were turned on */
@@ -92,7 +92,7 @@ typedef struct BgvNode
 	BgvPass suspended; /* made way for verify_cluster() */
 	BgvPass last;	   /* the last that was not cancelled */
 	BgvPass recent[BGV_RECENT_PASSES];
-} BgvNode;
+} BgvPassState;
 
 typedef enum BgvPhase
 {
@@ -176,7 +176,7 @@ typedef struct BgvShared
 {
 	LWLock *lock;
 	pg_atomic_uint64 changes; /* of anything that the state file keeps */
-	BgvNode node;
+	BgvPassState node;
 	BgvLive live;
 	uint64 checks_made;
 	BgvRecentCheck checks[BGV_RECENT_CHECKS];

@@ -17,7 +17,7 @@
 #include "state/evidence.h"
 #include "state/ledger.h"
 #include "state/statefile.h"
-#include "storage/ownfile.h"
+#include "io/ownfile.h"
 #include "text.h"
 
 #define STATE_PATH BGV_DIRECTORY "/state"
@@ -50,7 +50,7 @@ directory_identity(void)
 static void
 start_afresh(void)
 {
-	BgvNode *node = &bgv_shared->node;
+	BgvPassState *node = &bgv_shared->node;
 	uint64 random = 0;
 
 	node->created_at = GetCurrentTimestamp();

@@ -9,7 +9,7 @@
 
 #include "state/shared.h"
 #include "state/suspects.h"
-#include "storage/wal.h"
+#include "io/walposition.h"
 
 /* A run of bad pages that keeps growing is examined after this long. */
 #define LONGEST_GROWTH_MS 30000

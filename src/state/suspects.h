@@ -10,7 +10,7 @@
 #include "datatype/timestamp.h"
 #include "storage/lwlock.h"
 
-#include "storage/relfile.h"
+#include "io/relfile.h"
 
 #define BGV_MAX_SUSPECTS 4096
 

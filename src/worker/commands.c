@@ -17,7 +17,7 @@
 
 #include "state/shared.h"
 #include "worker/commands.h"
-#include "worker/visit.h"
+#include "worker/jobs.h"
 
 static DefElem *
 option_named(List *options, const char *name)
@@ -91,7 +91,7 @@ bgv_before_command(Node *statement)
 	Oid database = name != NULL ? get_database_oid(name, true) : InvalidOid;
 
 	if (OidIsValid(database) && may_be_allowed(statement, database))
-		bgv_visit_evict(database);
+		bgv_evict_visitors(database);
 
 	/* The reporter then tries again, soon and ever more rarely. */
 	if (name != NULL || IsA(statement, CreateExtensionStmt) ||

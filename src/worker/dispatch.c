@@ -9,9 +9,9 @@
 #include "utils/timestamp.h"
 
 #include "state/health.h"
-#include "verify/databases.h"
-#include "verify/examine.h"
-#include "verify/recheck.h"
+#include "db/databases.h"
+#include "judge/examine.h"
+#include "judge/recheck.h"
 #include "wait.h"
 #include "worker/dispatch.h"
 #include "worker/schedule.h"
@@ -29,47 +29,47 @@
 /* At once after a start, for the findings that were loaded. */
 static double recheck_at_ms;
 
-static BgvVisitResult
-visit(BgvOrders orders, BgvGoOn go_on, BgvVisitReport *report)
+static BgvJobResult
+visit(BgvJob job, BgvGoOn go_on, BgvJobReport *report)
 {
-	bgv_visit_start(orders);
-	while (!bgv_visit_has_ended(report))
+	bgv_job_start(job);
+	while (!bgv_job_has_ended(report))
 	{
 		if (!go_on())
-			bgv_visit_cancel();
+			bgv_job_cancel();
 		bgv_wait(BGV_WAIT_WORKER, 1000);
 	}
 	return report->result;
 }
 
-/* Has a job done for orders.scope, and waits.  Needs a fresh database list. */
-BgvVisitResult
-bgv_dispatch(BgvOrders orders, BgvGoOn go_on, BgvVisitReport *report)
+/* Has a job done for job.scope, and waits.  Needs a fresh database list. */
+BgvJobResult
+bgv_dispatch(BgvJob job, BgvGoOn go_on, BgvJobReport *report)
 {
 	const BgvDatabase *usual_host = bgv_database_by_name(bgv_settings.database);
 	int tries = 0;
 
-	*report = (BgvVisitReport){BGV_VISIT_FAILED, "pg_database cannot be read"};
-	orders.database = OidIsValid(orders.scope)
-						  ? orders.scope
-						  : (usual_host ? usual_host->oid : InvalidOid);
-	if (OidIsValid(orders.database))
-		visit(orders, go_on, report);
-	while (!OidIsValid(orders.scope) &&
-		   (report->result == BGV_VISIT_FAILED ||
-			report->result == BGV_VISIT_BUSY) &&
+	*report = (BgvJobReport){BGV_RESULT_FAILED, "pg_database cannot be read"};
+	job.database = OidIsValid(job.scope)
+					   ? job.scope
+					   : (usual_host ? usual_host->oid : InvalidOid);
+	if (OidIsValid(job.database))
+		visit(job, go_on, report);
+	while (!OidIsValid(job.scope) &&
+		   (report->result == BGV_RESULT_FAILED ||
+			report->result == BGV_RESULT_BUSY) &&
 		   tries < Min(HOSTS_TO_TRY, bgv_databases.count) && go_on())
 	{
-		orders.database = bgv_databases.items[tries++].oid;
-		visit(orders, go_on, report);
+		job.database = bgv_databases.items[tries++].oid;
+		visit(job, go_on, report);
 	}
 
 	/* A database that has just been dropped is no failure. */
-	if (report->result == BGV_VISIT_FAILED)
+	if (report->result == BGV_RESULT_FAILED)
 	{
 		bgv_databases_refresh();
-		if (bgv_database_is_gone(orders.database))
-			report->result = BGV_VISIT_BUSY;
+		if (bgv_database_is_gone(job.database))
+			report->result = BGV_RESULT_BUSY;
 	}
 	return report->result;
 }
@@ -95,26 +95,26 @@ static void
 examine_in(Oid database, BgvSuspect *suspects)
 {
 	static double no_slot_since_ms;
-	BgvVisitResult result = BGV_VISIT_BUSY;
-	BgvVisitReport report;
+	BgvJobResult result = BGV_RESULT_BUSY;
+	BgvJobReport report;
 
 	if (!bgv_database_is_gone(database))
-		result = bgv_dispatch((BgvOrders){BGV_JOB_EXAMINE, .scope = database},
+		result = bgv_dispatch((BgvJob){BGV_JOB_EXAMINE, .scope = database},
 							  bgv_heartbeat, &report);
-	if (result != BGV_VISIT_NO_SLOT)
+	if (result != BGV_RESULT_NO_SLOT)
 		no_slot_since_ms = 0;
 	else if (no_slot_since_ms == 0)
 		no_slot_since_ms = bgv_clock_ms();
 
-	if (result == BGV_VISIT_NO_SLOT &&
+	if (result == BGV_RESULT_NO_SLOT &&
 		bgv_clock_ms() - no_slot_since_ms > SLOT_PATIENCE_MS)
 	{
 		recheck_at_ms = bgv_clock_ms() + RECHECK_RETRY_MS;
-		result = BGV_VISIT_FAILED;
+		result = BGV_RESULT_FAILED;
 	}
-	if (result == BGV_VISIT_FAILED)
+	if (result == BGV_RESULT_FAILED)
 		bgv_examine_suspects(bgv_suspects, database);
-	else if (result != BGV_VISIT_DONE)
+	else if (result != BGV_RESULT_DONE)
 		postpone_all(
 			suspects, bgv_suspects_copy(bgv_suspects, suspects), database,
 			bgv_database_is_gone(database) ? BGV_HOLDUP_NONE : BGV_HOLDUP_BUSY);
@@ -196,16 +196,15 @@ bgv_dispatch_rechecks(BgvGoOn go_on)
 	bgv_close_findings_of_dropped_databases();
 	foreach(cell, databases)
 	{
-		BgvVisitReport report;
+		BgvJobReport report;
 
 		if (bgv_database_is_gone(lfirst_oid(cell)) || !go_on())
 			continue;
-		if (bgv_dispatch(
-				(BgvOrders){BGV_JOB_RECHECK, .scope = lfirst_oid(cell)}, go_on,
-				&report) == BGV_VISIT_FAILED)
+		if (bgv_dispatch((BgvJob){BGV_JOB_RECHECK, .scope = lfirst_oid(cell)},
+						 go_on, &report) == BGV_RESULT_FAILED)
 			bgv_recheck_findings(lfirst_oid(cell), InvalidOid, NULL);
 		else
-			all_done &= report.result == BGV_VISIT_DONE;
+			all_done &= report.result == BGV_RESULT_DONE;
 	}
 
 	/* However much damage there is, most of the time is the pass's. */

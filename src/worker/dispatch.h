@@ -5,12 +5,12 @@
 #ifndef BGV_DISPATCH_H
 #define BGV_DISPATCH_H
 
-#include "worker/visit.h"
+#include "worker/jobs.h"
 
 typedef bool (*BgvGoOn)(void);
 
-extern BgvVisitResult bgv_dispatch(BgvOrders orders, BgvGoOn go_on,
-								   BgvVisitReport *report);
+extern BgvJobResult bgv_dispatch(BgvJob job, BgvGoOn go_on,
+								 BgvJobReport *report);
 extern double bgv_dispatch_suspects(void);
 extern void bgv_dispatch_rechecks(BgvGoOn go_on);
 extern void bgv_close_findings_of_dropped_databases(void);

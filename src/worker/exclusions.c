@@ -9,24 +9,24 @@
 #include "nodes/pg_list.h"
 
 #include "text.h"
-#include "verify/databases.h"
+#include "db/databases.h"
 #include "worker/dispatch.h"
 #include "worker/exclusions.h"
 #include "worker/schedule.h"
 
 static List *excluded_databases;
-static BgvVisitReport excluded_tablespaces;
+static BgvJobReport excluded_tablespaces;
 
 /* If the tablespaces cannot be looked up, the last answer stands. */
 void
 bgv_resolve_exclusions(void)
 {
-	BgvVisitReport report = {0};
+	BgvJobReport report = {0};
 	StringInfoData text;
 
 	if (bgv_settings.exclude_tablespaces[0] == '\0' ||
-		bgv_dispatch((BgvOrders){BGV_JOB_TABLESPACES}, bgv_schedule_may_go_on,
-					 &report) == BGV_VISIT_DONE)
+		bgv_dispatch((BgvJob){BGV_JOB_TABLESPACES}, bgv_schedule_may_go_on,
+					 &report) == BGV_RESULT_DONE)
 		excluded_tablespaces = report;
 	initStringInfo(&text);
 	excluded_databases = NIL;

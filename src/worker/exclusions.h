@@ -5,7 +5,7 @@
 #ifndef BGV_EXCLUSIONS_H
 #define BGV_EXCLUSIONS_H
 
-#include "storage/relfile.h"
+#include "io/relfile.h"
 
 extern void bgv_resolve_exclusions(void);
 extern bool bgv_database_is_excluded(Oid database);

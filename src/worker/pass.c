@@ -15,11 +15,11 @@
 #include "state/store.h"
 #include "state/suspects.h"
 #include "text.h"
-#include "verify/clusterfiles.h"
-#include "verify/databases.h"
-#include "verify/plan.h"
-#include "verify/recheck.h"
-#include "verify/throttle.h"
+#include "judge/clusterfiles.h"
+#include "db/databases.h"
+#include "sweep/plan.h"
+#include "judge/recheck.h"
+#include "sweep/throttle.h"
 #include "wait.h"
 #include "worker/dispatch.h"
 #include "worker/exclusions.h"
@@ -40,7 +40,7 @@
 typedef struct Failure
 {
 	Oid database;
-	BgvVisitReport report;
+	BgvJobReport report;
 } Failure;
 
 static void
@@ -136,26 +136,25 @@ make_plan(void)
 
 /* Tries for a while if the database is busy.  Adds to "failures" if it must. */
 static List *
-visit_patiently(BgvOrders orders, BgvPhase phase, List *failures)
+visit_patiently(BgvJob job, BgvPhase phase, List *failures)
 {
 	/* With no slots, hundreds of databases must not each be waited for. */
 	bool slots_ran_out =
 		failures != NIL &&
-		((Failure *) llast(failures))->report.result == BGV_VISIT_NO_SLOT;
-	Failure failure = {orders.scope};
+		((Failure *) llast(failures))->report.result == BGV_RESULT_NO_SLOT;
+	Failure failure = {job.scope};
 
-	bgv_show_phase(phase, orders.scope);
+	bgv_show_phase(phase, job.scope);
 	for (int tries = 1;
-		 !bgv_database_is_gone(orders.scope) && bgv_schedule_may_go_on();
-		 tries++)
+		 !bgv_database_is_gone(job.scope) && bgv_schedule_may_go_on(); tries++)
 	{
-		BgvVisitResult result =
-			bgv_dispatch(orders, bgv_schedule_may_go_on, &failure.report);
+		BgvJobResult result =
+			bgv_dispatch(job, bgv_schedule_may_go_on, &failure.report);
 
-		if (result == BGV_VISIT_DONE)
+		if (result == BGV_RESULT_DONE)
 			break;
-		if (result == BGV_VISIT_FAILED || tries == VISIT_TRIES ||
-			(result == BGV_VISIT_NO_SLOT && slots_ran_out))
+		if (result == BGV_RESULT_FAILED || tries == VISIT_TRIES ||
+			(result == BGV_RESULT_NO_SLOT && slots_ran_out))
 			return lappend(failures, memcpy(palloc(sizeof(failure)), &failure,
 											sizeof(failure)));
 		bgv_wait_fully(BGV_WAIT_RETRY, RETRY_MS);
@@ -192,15 +191,15 @@ survey_catalogs(dsm_segment *segment)
 	{
 		if (OidIsValid(lfirst_oid(cell)) || !plan->shared_surveyed)
 			failures = visit_patiently(
-				(BgvOrders){BGV_JOB_SURVEY, .scope = lfirst_oid(cell),
-							.plan = dsm_segment_handle(segment)},
+				(BgvJob){BGV_JOB_SURVEY, .scope = lfirst_oid(cell),
+						 .plan = dsm_segment_handle(segment)},
 				BGV_PHASE_CATALOGS, failures);
 	}
 	foreach(cell, failures)
 	{
 		const Failure *failure = lfirst(cell);
 
-		if (failure->report.result != BGV_VISIT_BUSY)
+		if (failure->report.result != BGV_RESULT_BUSY)
 			bgv_recheck_findings(failure->database, InvalidOid, NULL);
 	}
 	return failures;
@@ -241,7 +240,7 @@ check_deeply(List *failures)
 			continue;
 		if (database > position->database)
 			BGV_LOCKED(*position = (BgvDeepPosition){database});
-		failures = visit_patiently((BgvOrders){BGV_JOB_DEEP, .scope = database},
+		failures = visit_patiently((BgvJob){BGV_JOB_DEEP, .scope = database},
 								   BGV_PHASE_DEEP, failures);
 	}
 	return failures;
@@ -293,13 +292,13 @@ judge_failures(List *failures)
 	foreach(cell, failures)
 	{
 		const Failure *failure = lfirst(cell);
-		bool busy = failure->report.result == BGV_VISIT_BUSY;
+		bool busy = failure->report.result == BGV_RESULT_BUSY;
 
 		if (busy && !stays_busy(failure->database))
 			continue;
 
 		/* The finding that explains it is alarm enough. */
-		if (failure->report.result == BGV_VISIT_FAILED &&
+		if (failure->report.result == BGV_RESULT_FAILED &&
 			(has_open_error(failure->database) || has_open_error(InvalidOid)))
 			continue;
 		note_omission(

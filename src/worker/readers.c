@@ -6,7 +6,7 @@
 #include "postgres.h"
 
 #include "compat.h"
-#include "verify/scan.h"
+#include "sweep/scan.h"
 #include "wait.h"
 #include "worker/dispatch.h"
 #include "worker/process.h"

@@ -16,10 +16,10 @@
 #include "state/evidence.h"
 #include "state/statefile.h"
 #include "text.h"
-#include "verify/databases.h"
+#include "db/databases.h"
 #include "wait.h"
 #include "worker/process.h"
-#include "worker/visit.h"
+#include "worker/jobs.h"
 
 #define NEVER_MS 1e18
 
@@ -89,12 +89,12 @@ tend_state_file(void)
 }
 
 static void
-history_attempted(const BgvVisitReport *report)
+history_attempted(const BgvJobReport *report)
 {
 	BgvLive *live = &bgv_shared->live;
-	bool done = report->result == BGV_VISIT_DONE;
+	bool done = report->result == BGV_RESULT_DONE;
 
-	if (report->result != BGV_VISIT_BUSY &&
+	if (report->result != BGV_RESULT_BUSY &&
 		strcmp(report->message, live->history_error) != 0)
 	{
 		if (done)
@@ -115,7 +115,8 @@ history_attempted(const BgvVisitReport *report)
 		done ? HISTORY_PAUSE_MS
 			 : Min(Max(history.pause_ms * 2, HISTORY_PAUSE_MS / 4.0),
 				   HISTORY_LONGEST_RETRY_MS);
-	if (report->result == BGV_VISIT_BUSY || report->result == BGV_VISIT_NO_SLOT)
+	if (report->result == BGV_RESULT_BUSY ||
+		report->result == BGV_RESULT_NO_SLOT)
 		history.pause_ms = Min(history.pause_ms, BGV_HEARTBEAT_MS);
 	history.not_before_ms = bgv_clock_ms() + history.pause_ms;
 	history.retention_at_ms = bgv_clock_ms() + RETENTION_MS;
@@ -132,14 +133,13 @@ start_history_visit(void)
 	database = bgv_database_by_name(bgv_settings.database);
 	history.visiting = database != NULL;
 	if (database != NULL)
-		bgv_visit_start(
-			(BgvOrders){BGV_JOB_HISTORY, database->oid, database->oid});
+		bgv_job_start((BgvJob){BGV_JOB_HISTORY, database->oid, database->oid});
 	else if (bgv_databases.current)
 		history_attempted(
-			&(BgvVisitReport){BGV_VISIT_FAILED, "the database does not exist"});
+			&(BgvJobReport){BGV_RESULT_FAILED, "the database does not exist"});
 	else
 		history_attempted(
-			&(BgvVisitReport){BGV_VISIT_FAILED, "pg_database cannot be read"});
+			&(BgvJobReport){BGV_RESULT_FAILED, "pg_database cannot be read"});
 }
 
 /* Returns when it wants to be called again. */
@@ -148,12 +148,12 @@ tend_history(void)
 {
 	BgvTickets tickets = read_tickets();
 	int64 wakeups;
-	BgvVisitReport report;
+	BgvJobReport report;
 	double now = bgv_clock_ms();
 
 	if (history.visiting)
 	{
-		if (!bgv_visit_has_ended(&report))
+		if (!bgv_job_has_ended(&report))
 			return NEVER_MS;
 		history_attempted(&report);
 		return now;

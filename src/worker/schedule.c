@@ -12,7 +12,7 @@
 
 #include "state/health.h"
 #include "text.h"
-#include "verify/throttle.h"
+#include "sweep/throttle.h"
 #include "wait.h"
 #include "worker/schedule.h"
 
@@ -40,7 +40,7 @@ is_abandoned(const BgvPass *pass)
 static void
 begin_pass(BgvTrigger trigger, TimestampTz now)
 {
-	BgvNode *node = &bgv_shared->node;
+	BgvPassState *node = &bgv_shared->node;
 	const BgvCallers *callers = &bgv_shared->live.callers;
 	bool deep_due =
 		bgv_settings.deep_interval > 0 &&
@@ -63,7 +63,7 @@ begin_pass(BgvTrigger trigger, TimestampTz now)
 static void
 retire_pass(TimestampTz now)
 {
-	BgvNode *node = &bgv_shared->node;
+	BgvPassState *node = &bgv_shared->node;
 
 	node->current.finished_at = now;
 	node->recent[node->current.id % BGV_RECENT_PASSES] = node->current;
@@ -75,7 +75,7 @@ retire_pass(TimestampTz now)
 static bool
 may_run(BgvPass *pass, bool in_hours)
 {
-	const BgvNode *node = &bgv_shared->node;
+	const BgvPassState *node = &bgv_shared->node;
 
 	if (pass->trigger == BGV_TRIGGER_CALLER &&
 		bgv_shared->live.callers.waiting > 0)
@@ -94,7 +94,7 @@ may_run(BgvPass *pass, bool in_hours)
 void
 bgv_schedule_note_checksums(void)
 {
-	BgvNode *node = &bgv_shared->node;
+	BgvPassState *node = &bgv_shared->node;
 	TimestampTz now = GetCurrentTimestamp();
 
 	LWLockAcquire(bgv_shared->lock, LW_EXCLUSIVE);
@@ -133,7 +133,7 @@ bgv_schedule_may_go_on(void)
 
 /* May work between passes go on? */
 bool
-bgv_schedule_may_linger(void)
+bgv_schedule_may_recheck(void)
 {
 	bool may;
 
@@ -180,7 +180,7 @@ void
 bgv_schedule_finish(void)
 {
 	BgvFindingCounts counts = bgv_store_counts();
-	BgvNode *node = &bgv_shared->node;
+	BgvPassState *node = &bgv_shared->node;
 	BgvPass *pass = bgv_current_pass();
 	TimestampTz now = GetCurrentTimestamp();
 

@@ -10,7 +10,7 @@
 extern void bgv_schedule_note_checksums(void);
 extern bool bgv_schedule_pass(void);
 extern bool bgv_schedule_may_go_on(void);
-extern bool bgv_schedule_may_linger(void);
+extern bool bgv_schedule_may_recheck(void);
 extern void bgv_schedule_finish(void);
 
 /* The sweeper may read it without the lock. */

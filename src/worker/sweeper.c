@@ -10,8 +10,8 @@
 #include "compat.h"
 #include "state/health.h"
 #include "state/ledger.h"
-#include "storage/wal.h"
-#include "verify/guard.h"
+#include "io/walposition.h"
+#include "deep/watchdog.h"
 #include "wait.h"
 #include "worker/dispatch.h"
 #include "worker/pass.h"
@@ -47,7 +47,7 @@ idle(bool just_started)
 	TimestampTz next;
 
 	if (just_started || (bgv_settings.enabled && bgv_window_opens(now) == now))
-		bgv_dispatch_rechecks(bgv_schedule_may_linger);
+		bgv_dispatch_rechecks(bgv_schedule_may_recheck);
 	bgv_status_read(&status);
 	next = bgv_status_next_pass(&status);
 	if (next != 0)
@@ -73,7 +73,7 @@ bgv_sweeper_main(Datum argument)
 	bgv_process_attach(&bgv_shared->live.sweeper);
 	before_shmem_exit(stop_scanning, 0);
 	bgv_ledger_discard_if_after(bgv_wal_redo());
-	bgv_guard_report_crashes();
+	bgv_watchdog_report_crashes();
 	for (bool just_started = true;; just_started = false)
 	{
 		MemoryContextReset(CurrentMemoryContext);

@@ -13,15 +13,15 @@
 #include "compat.h"
 #include "report/history.h"
 #include "text.h"
-#include "verify/attempt.h"
-#include "verify/catalog.h"
-#include "verify/deep.h"
-#include "verify/examine.h"
-#include "verify/recheck.h"
+#include "db/transaction.h"
+#include "judge/catalog.h"
+#include "deep/deep.h"
+#include "judge/examine.h"
+#include "judge/recheck.h"
 #include "worker/process.h"
-#include "worker/visit.h"
+#include "worker/jobs.h"
 
-static BgvVisitReport report;
+static BgvJobReport report;
 static emit_log_hook_type previous_log_hook;
 static bool connecting;
 
@@ -29,17 +29,17 @@ static bool connecting;
 static void
 report_outcome(const ErrorData *error)
 {
-	if (report.result == BGV_VISIT_DONE)
+	if (report.result == BGV_RESULT_DONE)
 		return;
 	if (error == NULL)
-		report.result = BGV_VISIT_DONE;
+		report.result = BGV_RESULT_DONE;
 	else
 	{
 		report.result =
-			bgv_error_is_passing(error) ? BGV_VISIT_BUSY : BGV_VISIT_FAILED;
+			bgv_error_is_transient(error) ? BGV_RESULT_BUSY : BGV_RESULT_FAILED;
 		BGV_COPY_TEXT(report.message, error->message);
 	}
-	bgv_visit_report(&report);
+	bgv_job_report(&report);
 }
 
 /* The sender logs a failure once, so mere attempts stay silent. */
@@ -56,7 +56,7 @@ intercept_failure(ErrorData *error)
 		 * has changed nothing.  A visit must not take the server down.
 		 */
 		if (connecting ||
-			(error->elevel < PANIC && bgv_error_is_passing(error)))
+			(error->elevel < PANIC && bgv_error_is_transient(error)))
 			proc_exit(0);
 	}
 	if (previous_log_hook != NULL)
@@ -101,9 +101,9 @@ survey_scope(BgvPlan *plan, Oid scope)
 }
 
 static ErrorData *
-survey(const BgvOrders *orders)
+survey(const BgvJob *job)
 {
-	dsm_segment *segment = dsm_attach(orders->plan);
+	dsm_segment *segment = dsm_attach(job->plan);
 	BgvPlan *plan;
 	ErrorData *error;
 
@@ -111,7 +111,7 @@ survey(const BgvOrders *orders)
 	if (segment == NULL)
 		return NULL;
 	plan = dsm_segment_address(segment);
-	error = survey_scope(plan, orders->scope);
+	error = survey_scope(plan, job->scope);
 
 	/* This saves a process.  If it fails, a visit of their own says why. */
 	if (error == NULL && !plan->shared_surveyed)
@@ -123,19 +123,19 @@ survey(const BgvOrders *orders)
 }
 
 static ErrorData *
-do_job(const BgvOrders *orders)
+do_job(const BgvJob *job)
 {
-	switch (orders->job)
+	switch (job->kind)
 	{
 		case BGV_JOB_TABLESPACES:
-			return bgv_attempt(find_excluded_tablespaces, NULL);
+			return bgv_run_in_transaction(find_excluded_tablespaces, NULL);
 		case BGV_JOB_SURVEY:
-			return survey(orders);
+			return survey(job);
 		case BGV_JOB_RECHECK:
-			bgv_recheck_findings(orders->scope, InvalidOid, bgv_pass_budget);
+			bgv_recheck_findings(job->scope, InvalidOid, bgv_pass_budget);
 			return NULL;
 		case BGV_JOB_EXAMINE:
-			bgv_examine_suspects(bgv_suspects, orders->scope);
+			bgv_examine_suspects(bgv_suspects, job->scope);
 			return NULL;
 		case BGV_JOB_DEEP:
 			return bgv_deep_check_database(bgv_pass_budget);
@@ -148,18 +148,18 @@ do_job(const BgvOrders *orders)
 void
 bgv_visitor_main(Datum argument)
 {
-	BgvOrders orders;
+	BgvJob job;
 
-	memcpy(&orders, MyBgworkerEntry->bgw_extra, sizeof(orders));
-	if (!bgv_visit_arrive(&orders))
+	memcpy(&job, MyBgworkerEntry->bgw_extra, sizeof(job));
+	if (!bgv_job_accept(&job))
 		return;
 	previous_log_hook = emit_log_hook;
 	emit_log_hook = intercept_failure;
 	bgv_process_begin();
 	connecting = true;
-	bgv_process_connect(orders.database);
+	bgv_process_connect(job.database);
 	connecting = false;
 
 	pgstat_report_activity(STATE_RUNNING, NULL);
-	report_outcome(do_job(&orders));
+	report_outcome(do_job(&job));
 }

@@ -3,7 +3,7 @@
 
 here := $(dir $(firstword $(MAKEFILE_LIST)))
 source := $(here)../../src
-vpath %.c $(here) $(source)/page $(source)/state $(source)/storage
+vpath %.c $(here) $(source)/page $(source)/state $(source)/io
 
 MODULE_big = properties
 OBJS = properties.o sample.o checksum.o rules.o structure.o codec.o ledger.o \

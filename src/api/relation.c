@@ -1,0 +1,212 @@
+/*
+ * relation.c
+ *	  The work of verify_relation(): a pass in small, with the same plan, scan
+ *	  and examination.  Runs in the calling session, which holds no lock while
+ *	  it reads or sleeps.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/relation.h"
+#include "catalog/pg_inherits.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "state/shared.h"
+#include "io/pipeline.h"
+#include "judge/catalog.h"
+#include "deep/amcheck.h"
+#include "deep/deep.h"
+#include "judge/examine.h"
+#include "judge/recheck.h"
+#include "api/relation.h"
+#include "sweep/scan.h"
+#include "judge/segments.h"
+#include "wait.h"
+
+/* How long to wait for a lock or a write that keeps a suspect undecided. */
+#define PATIENCE_MS 3000
+
+/* The relation, then its partitions, TOAST tables and indexes. */
+static List *
+family_of(Oid relid)
+{
+	List *family = list_make1_oid(relid);
+
+	for (int i = 0; i < list_length(family); i++)
+	{
+		Relation member =
+			try_relation_open(list_nth_oid(family, i), AccessShareLock);
+
+		if (member == NULL)
+			continue;
+		if (RELKIND_HAS_STORAGE(member->rd_rel->relkind))
+		{
+			if (OidIsValid(member->rd_rel->reltoastrelid))
+				family = lappend_oid(family, member->rd_rel->reltoastrelid);
+			family = list_concat(family, RelationGetIndexList(member));
+		}
+		else
+			family = list_concat(family, find_inheritance_children(
+											 RelationGetRelid(member), NoLock));
+		relation_close(member, AccessShareLock);
+	}
+	return family;
+}
+
+static BgvPlan *
+plan_relation(Form_pg_class form)
+{
+	BgvFork relation = bgv_class_fork(form);
+	BgvRules rules = bgv_class_rules(form);
+	BgvListing listing = {0};
+	BgvPlan *plan;
+
+	for (ForkNumber number = bgv_required_fork(&relation, &rules).fork;
+		 number <= MAX_FORKNUM; number++)
+	{
+		BgvFork fork = bgv_other_fork(&relation, number);
+
+		bgv_walk_fork(&listing, &fork,
+					  number == MAIN_FORKNUM
+						  ? (BlockNumber) form->relpages / RELSEG_SIZE + 1
+						  : 1);
+	}
+	plan = palloc(bgv_plan_size(&listing));
+	bgv_plan_init(plan, &listing, NULL);
+	return plan;
+}
+
+static void
+read_plan(BgvScan *scan, Oid database)
+{
+	PG_TRY();
+	{
+		while (bgv_scan_step(scan))
+		{
+			CHECK_FOR_INTERRUPTS();
+			if (bgv_suspects_crowded(scan->suspects))
+			{
+				bgv_scan_drain(scan);
+				bgv_examine_suspects(scan->suspects, database);
+				if (bgv_suspects_crowded(scan->suspects))
+					bgv_wait(BGV_WAIT_RETRY, 100);
+			}
+		}
+	}
+	PG_FINALLY();
+	{
+		bgv_pipeline_discard();
+	}
+	PG_END_TRY();
+}
+
+/* What stays undecided is handed to the sweeper.  Returns its page count. */
+static int64
+settle(BgvSuspects *suspects, Oid database)
+{
+	double started = bgv_clock_ms();
+
+	bgv_suspects_hurry(suspects);
+	while (bgv_suspects_unsettled(suspects) &&
+		   bgv_clock_ms() - started < PATIENCE_MS)
+	{
+		bgv_examine_suspects(suspects, database);
+		if (bgv_suspects_unsettled(suspects))
+			bgv_wait(BGV_WAIT_RETRY, 50);
+	}
+	for (int i = 0; i < suspects->count; i++)
+		bgv_suspects_add(bgv_suspects, &suspects->items[i]);
+	if (suspects->count > 0)
+		bgv_process_wake(&bgv_shared->live.sweeper);
+	return bgv_suspects_take_skipped(suspects);
+}
+
+static void
+remember_check(BgvFork relation)
+{
+	BgvRecentCheck check = {relation, GetCurrentTimestamp()};
+
+	BGV_LOCKED(
+		bgv_shared->checks[bgv_shared->checks_made++ % BGV_RECENT_CHECKS] =
+			check);
+}
+
+static void
+check_member(Oid relid, BgvBudget *budget, bool deep)
+{
+	HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid));
+	BgvScan scan = {.budget = budget};
+	Form_pg_class form;
+	Oid database;
+	ListCell *cell;
+	List *mismatches;
+	int64 skipped;
+
+	if (tuple == NULL ||
+		!bgv_class_has_files(form = (Form_pg_class) GETSTRUCT(tuple)))
+		return;
+	database = bgv_class_fork(form).database;
+	bgv_recheck_findings(database, relid, budget);
+	scan.plan = plan_relation(form);
+	scan.suspects = bgv_suspects_private();
+	mismatches = bgv_match_relation(scan.plan, form, NIL);
+	foreach(cell, mismatches)
+		bgv_suspects_add(scan.suspects, lfirst(cell));
+	read_plan(&scan, database);
+	BGV_LOCKED(bgv_shared->live.suspects_dismissed +=
+			   scan.plan->tally.suspects_dismissed);
+	skipped = settle(scan.suspects, database);
+	if (skipped > 0)
+		ereport(
+			WARNING, errcode(ERRCODE_OBJECT_IN_USE),
+			errmsg("could not judge " INT64_FORMAT
+				   " suspect pages of relation \"%s\"",
+				   skipped, NameStr(form->relname)),
+			errdetail(
+				"The relation is locked, or the pages keep changing. The background worker will look again."));
+	else
+		remember_check(bgv_class_fork(form));
+	if (deep && !bgv_deep_check_relation(relid, 0, budget, NULL))
+		ereport(
+			NOTICE,
+			errmsg("skipped deep checks of relation \"%s\"",
+				   NameStr(form->relname)),
+			errdetail("It has open findings, or another command needed it."));
+}
+
+/* Returns the relations that were checked. */
+List *
+bgv_verify_relation(Oid relid, bool throttle, bool deep)
+{
+	List *family = family_of(relid);
+	MemoryContext scratch = AllocSetContextCreate(
+		CurrentMemoryContext, "bgverify relation", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext callers_memory = MemoryContextSwitchTo(scratch);
+	const char *missing = deep ? bgv_amcheck_missing() : NULL;
+	BgvBudget budget;
+	ListCell *cell;
+
+	if (missing != NULL)
+		ereport(
+			WARNING, errcode(ERRCODE_UNDEFINED_OBJECT),
+			errmsg(
+				"some deep checks need extensions that this database lacks: %s",
+				missing),
+			errhint("Add them with CREATE EXTENSION."));
+
+	/* Like a manual VACUUM, it has a budget of its own. */
+	bgv_budget_init(&budget, !throttle);
+	foreach(cell, family)
+	{
+		check_member(lfirst_oid(cell), &budget, deep);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextSwitchTo(callers_memory);
+	MemoryContextDelete(scratch);
+	return family;
+}

@@ -1,0 +1,172 @@
+/*
+ * pipeline.c
+ *	  Keeps several reads in flight, in one circular buffer.  Runs in readers,
+ *	  and in a session that calls verify_relation().  A process has one
+ *	  pipeline.
+ */
+#include "postgres.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "io/reissue.h"
+#include "io/pipeline.h"
+#include "wait.h"
+
+/* Reads in flight: this many full chunks, or BGV_MAX_READS of small files. */
+#ifndef BGV_QUEUE_DEPTH
+#define BGV_QUEUE_DEPTH 4
+#endif
+#define ARENA_PAGES (BGV_QUEUE_DEPTH * BGV_CHUNK_PAGES)
+#define SMALL_READ_PAGES 8
+#define HUGE_PAGE_BYTES ((size_t) 2 * 1024 * 1024)
+
+typedef struct Slot
+{
+	BgvRead read;
+	BgvRequest request;
+	int fd; /* -1 if the read is not asynchronous */
+	int arena_page;
+} Slot;
+
+static Slot slots[BGV_MAX_READS];
+
+/* Running counts, so that taken <= added. */
+static uint64 taken;
+static uint64 added;
+
+static Slot *
+slot_at(uint64 count)
+{
+	return &slots[count % BGV_MAX_READS];
+}
+
+/*
+ * Huge pages halve the kernel's work of pinning the buffer for a large read.
+ * But the first touch of one takes longer than all of a small check, so small
+ * reads use the same places in a twin of the arena.
+ */
+static char *
+arena_for(int count)
+{
+	static char *arenas[2];
+	size_t bytes = TYPEALIGN(HUGE_PAGE_BYTES, (size_t) ARENA_PAGES * BLCKSZ);
+	bool large = count > SMALL_READ_PAGES;
+
+	if (arenas[large] != NULL)
+		return arenas[large];
+	arenas[large] = aligned_alloc(HUGE_PAGE_BYTES, bytes);
+	if (arenas[large] == NULL)
+		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
+	(void) madvise(arenas[large], bytes,
+				   large ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+	return arenas[large];
+}
+
+/* Where in the circular arena a full chunk fits, or -1. */
+static int
+free_arena_page(void)
+{
+	const Slot *newest = slot_at(added - 1);
+	int oldest_page = slot_at(taken)->arena_page;
+	int next = newest->arena_page + newest->read.chunk.count;
+
+	if (taken == added)
+		return 0;
+	if (next > oldest_page)
+	{
+		if (next + BGV_CHUNK_PAGES <= ARENA_PAGES)
+			return next;
+		next = 0;
+	}
+	return next + BGV_CHUNK_PAGES <= oldest_page ? next : -1;
+}
+
+/* Refilling only when half empty lets small reads share a system call. */
+bool
+bgv_pipeline_wants_more(void)
+{
+	return added - taken <= BGV_MAX_READS / 2;
+}
+
+/* Cached reads are synchronous, and fastest in one buffer that stays hot. */
+bool
+bgv_pipeline_has_room(void)
+{
+	if (bgv_settings.read_mode == BGV_READ_CACHED)
+		return taken == added;
+	return added - taken < BGV_MAX_READS && free_arena_page() >= 0;
+}
+
+void
+bgv_pipeline_add(const BgvFork *fork, BlockNumber first, int count, int file)
+{
+	Slot *slot = slot_at(added);
+
+	slot->arena_page = free_arena_page();
+	slot->read.file = file;
+	slot->fd = -1;
+	bgv_chunk_init(&slot->read.chunk, fork, first, count,
+				   bgv_nth_page(arena_for(count), slot->arena_page));
+	if (bgv_settings.read_mode == BGV_READ_DIRECT)
+	{
+		bool available = bgv_async_is_available();
+
+		if (available)
+			slot->fd = bgv_chunk_open(&slot->read.chunk, BGV_READ_DIRECT);
+		slot->read.chunk.direct_refused =
+			!available || (slot->fd < 0 && bgv_is_unsupported(errno));
+	}
+	if (slot->fd >= 0)
+		bgv_async_queue(&slot->request, slot->fd, &slot->read.chunk, 0, count);
+	added++;
+}
+
+const BgvRead *
+bgv_pipeline_oldest(void)
+{
+	return taken < added ? &slot_at(taken)->read : NULL;
+}
+
+/* Completes the oldest read, which stays valid until another is added. */
+BgvRead *
+bgv_pipeline_take(void)
+{
+	Slot *slot = slot_at(taken);
+	BgvChunk *chunk = &slot->read.chunk;
+
+	bgv_async_submit();
+	if (slot->fd < 0)
+	{
+		double started = bgv_clock_ms();
+
+		bgv_chunk_read_part(chunk, 0, chunk->count,
+							chunk->direct_refused ? BGV_READ_CACHED
+												  : bgv_settings.read_mode);
+		slot->read.latency_ms = bgv_clock_ms() - started;
+	}
+	else
+	{
+		bgv_async_await(&slot->request);
+		slot->read.latency_ms =
+			slot->request.result < 0
+				? 0
+				: slot->request.completed_ms - slot->request.submitted_ms;
+		bgv_finish_read(chunk, slot->fd, &slot->request);
+		close(slot->fd);
+	}
+	taken++;
+	return &slot->read;
+}
+
+/* Empties the pipeline, after an error too. */
+void
+bgv_pipeline_discard(void)
+{
+	bgv_async_discard();
+	for (; taken < added; taken++)
+	{
+		if (slot_at(taken)->fd >= 0)
+			close(slot_at(taken)->fd);
+	}
+}

@@ -1,0 +1,162 @@
+/*
+ * catalog.c
+ *	  Tells a plan whose files it holds, and so which rules apply, and raises
+ *	  suspects where catalog and files disagree.  Runs in a visitor, once for
+ *	  each database and pass, and in a session for one relation.
+ *
+ * No relation is locked here, so DDL makes the two disagree all the time.  The
+ * examination, under a lock, sorts that out.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/tableam.h"
+#include "access/transam.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+
+#include "state/store.h"
+#include "db/transaction.h"
+#include "judge/catalog.h"
+#include "judge/examine.h"
+#include "judge/segments.h"
+
+static List *
+add_suspect(List *suspects, BgvSuspect suspect)
+{
+	return lappend(suspects,
+				   memcpy(palloc(sizeof(suspect)), &suspect, sizeof(suspect)));
+}
+
+/* Appends to "suspects" what seems wrong with one relation's files. */
+List *
+bgv_match_relation(BgvPlan *plan, Form_pg_class form, List *suspects)
+{
+	BgvFork relation = bgv_class_fork(form);
+	BgvRules rules = bgv_class_rules(form);
+	BgvFork required = bgv_required_fork(&relation, &rules);
+	BgvPlanFile *first = &plan->files[bgv_plan_find(plan, &relation, 0)];
+	BgvListing listing = {0};
+	BlockNumber end = 0;
+
+	for (BgvPlanFile *file = first;
+		 bgv_same_relation(&file->known.segment.fork, &relation); file++)
+	{
+		const BgvSegment *segment = &file->known.segment;
+
+		if (file->left_out)
+			return suspects;
+		file->relid = form->oid;
+		file->rules = rules;
+		if (segment->fork.fork != required.fork)
+			continue;
+		bgv_listing_add(&listing, segment);
+		if (segment->blocks > 0)
+			end =
+				bgv_segment_start(segment) + Min(segment->blocks, RELSEG_SIZE);
+	}
+
+	/* It may be younger than the plan. */
+	if (listing.count == 0)
+		bgv_walk_fork(&listing, &required, 1);
+	else if (bgv_plan_has_history(first) && first->known_end > end)
+		suspects =
+			add_suspect(suspects, (BgvSuspect){.suspicion = BGV_SUSPECT_TAIL,
+											   .fork = relation,
+											   .first = first->known_end - 1,
+											   .last = first->known_end - 1,
+											   .seen_lsn = first->known.lsn,
+											   .seen_relid = form->oid});
+	if (bgv_segments_look_wrong(&listing, &rules))
+		suspects = add_suspect(suspects,
+							   (BgvSuspect){.suspicion = BGV_SUSPECT_SEGMENTS,
+											.fork = required,
+											.last = Max(end, 1) - 1});
+	if (listing.segments != NULL)
+		pfree(listing.segments);
+	return suspects;
+}
+
+typedef struct Match
+{
+	BgvPlan *plan;
+	Oid database;
+	MemoryContext memory;
+	List *suspects;
+	BlockNumber catalog_pages;
+} Match;
+
+static void
+scan_catalog(void *argument)
+{
+	Match *match = argument;
+	Relation catalog = table_open(RelationRelationId, AccessShareLock);
+	TableScanDesc scan = table_beginscan_catalog(catalog, 0, NULL);
+	HeapTuple tuple;
+
+	while ((tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
+	{
+		Form_pg_class form = (Form_pg_class) GETSTRUCT(tuple);
+		MemoryContext transaction_memory = MemoryContextSwitchTo(match->memory);
+
+		if (bgv_class_has_files(form) &&
+			form->relisshared == !OidIsValid(match->database))
+			match->suspects =
+				bgv_match_relation(match->plan, form, match->suspects);
+		MemoryContextSwitchTo(transaction_memory);
+	}
+	table_endscan(scan);
+	match->catalog_pages = RelationGetNumberOfBlocks(catalog);
+	table_close(catalog, AccessShareLock);
+}
+
+static void
+find_orphans(Match *match)
+{
+	const BgvPlan *plan = match->plan;
+	BgvSuspect suspect = {.suspicion = BGV_SUSPECT_ORPHAN,
+						  .horizon = ReadNextTransactionId()};
+	BgvFinding finding;
+
+	for (int i =
+			 bgv_plan_find(plan, &(BgvFork){.database = match->database}, 0);
+		 i < plan->count && bgv_plan_fork(plan, i)->database == match->database;
+		 i++)
+	{
+		const BgvPlanFile *file = &plan->files[i];
+		int cursor = 0;
+
+		/* A dropped relation leaves an empty file until the next checkpoint. */
+		if (OidIsValid(file->relid) || file->left_out ||
+			file->known.segment.blocks == 0 ||
+			bgv_same_relation(bgv_plan_fork(plan, i), &suspect.fork))
+			continue;
+		suspect.fork = bgv_other_fork(bgv_plan_fork(plan, i), MAIN_FORKNUM);
+		if (!bgv_store_next_of(&cursor, &suspect.fork, &finding))
+			match->suspects = add_suspect(match->suspects, suspect);
+	}
+}
+
+/* Returns the error if the catalog cannot be read. */
+ErrorData *
+bgv_match_catalog(BgvPlan *plan, Oid database, BgvBudget *budget)
+{
+	Match match = {
+		.plan = plan, .database = database, .memory = CurrentMemoryContext};
+	ErrorData *error = bgv_run_in_transaction(scan_catalog, &match);
+	ListCell *cell;
+
+	if (error != NULL)
+		return error;
+	find_orphans(&match);
+	foreach(cell, match.suspects)
+	{
+		bgv_suspects_add(bgv_suspects, lfirst(cell));
+		if ((foreach_current_index(cell) + 1) % (BGV_MAX_SUSPECTS / 4) == 0)
+			bgv_examine_suspects(bgv_suspects, database);
+	}
+	bgv_budget_pay(budget, match.catalog_pages);
+	return NULL;
+}

@@ -1,0 +1,18 @@
+/*
+ * catalog.h
+ *	  Compares the catalog with the files of a plan.
+ */
+#ifndef BGV_CATALOG_H
+#define BGV_CATALOG_H
+
+#include "state/suspects.h"
+#include "db/owner.h"
+#include "sweep/plan.h"
+#include "sweep/throttle.h"
+
+extern List *bgv_match_relation(BgvPlan *plan, Form_pg_class form,
+								List *suspects);
+extern ErrorData *bgv_match_catalog(BgvPlan *plan, Oid database,
+									BgvBudget *budget);
+
+#endif

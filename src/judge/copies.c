@@ -1,0 +1,145 @@
+/*
+ * copies.c
+ *	  Judges copies of a damaged page in shared buffers and the OS cache.
+ *	  Runs wherever findings are recorded or repaired.
+ *
+ * A valid buffer may be the damage itself: zero_damaged_pages makes one of
+ * zeros, and ignore_checksum_failure one of the bad bytes, and either may have
+ * been changed since.  Writing such a buffer would give bad data a good
+ * checksum and send it to every standby.  So a buffer is trusted only on
+ * evidence that it does not stem from the page now on disk.
+ */
+#include "postgres.h"
+
+#include "access/xlog.h"
+
+#include "page/checksum.h"
+#include "judge/copies.h"
+#include "judge/strictreads.h"
+
+BgvBadPage
+bgv_bad_page(const BgvChunk *chunk, int page, const BgvRules *rules)
+{
+	return (BgvBadPage){chunk->fork, chunk->first + page,
+						bgv_layout_of(rules, &chunk->fork), chunk->states[page],
+						bgv_nth_page(chunk->pages, page)};
+}
+
+static bool
+is_readable(const BgvBadPage *bad)
+{
+	return bad->state != BGV_PAGE_UNREADABLE;
+}
+
+static bool
+is_well_formed(const BgvBadPage *bad, const char *page)
+{
+	return bgv_header_is_sane(page) &&
+		   bgv_structure_fault(page, bad->block, bad->layout) == NULL;
+}
+
+/*
+ * A buffer keeps the checksum field that it was read with, or 0 if it began
+ * as a zero page.  Could this one have been read from the bad image?
+ */
+static bool
+may_stem_from_image(const BgvBadPage *bad, const char *buffer)
+{
+	return is_readable(bad) && bgv_header_is_sane(bad->image) &&
+		   bgv_page_header(buffer)->pd_checksum ==
+			   bgv_page_header(bad->image)->pd_checksum;
+}
+
+/* A zeroed or stale page, or bad structure, passes the server's checks. */
+static bool
+server_rejects(const BgvBadPage *bad)
+{
+	return bad->state == BGV_PAGE_BAD_CHECKSUM ||
+		   bad->state == BGV_PAGE_BAD_HEADER || !is_readable(bad);
+}
+
+/* Says why the buffer cannot be trusted, or returns NULL.  Does no I/O. */
+const char *
+bgv_buffer_objection(const BgvBadPage *bad, const char *buffer,
+					 BgvBufferState state)
+{
+	uint16 stored = bgv_page_header(buffer)->pd_checksum;
+	uint16 computed;
+
+	if (PageIsNew((Page) buffer))
+		return "its buffer is a page of zeros, as zero_damaged_pages makes";
+	if (!is_well_formed(bad, buffer))
+		return "its buffer fails the structure checks";
+	if (is_readable(bad) && memcmp(buffer, bad->image, BLCKSZ) == 0)
+		return "its buffer holds the same bytes as the damaged page";
+
+	/* Such a page makes no buffer, so later changes do not matter. */
+	if (server_rejects(bad) && bgv_reads_were_strict())
+		return NULL;
+
+	/* The server reads through the OS cache, so it never saw the damage. */
+	if (bad->cache_is_good && bgv_page_lsn(buffer) >= bad->cache_lsn)
+		return NULL;
+	if (DataChecksumsEnabled())
+	{
+		/* It is the page that was once read, or the one that was written. */
+		bgv_checksum_pages(buffer, bad->block, 1, &computed);
+		if (computed == stored ||
+			(is_readable(bad) &&
+			 computed == bgv_page_header(bad->image)->pd_checksum))
+			return NULL;
+		if (stored != 0 && !may_stem_from_image(bad, buffer))
+			return NULL;
+	}
+	if (state != BGV_BUFFER_CLEAN)
+		return "its buffer has changed since it was read and may stem from the damaged page; the next checkpoint will write it regardless";
+
+	/* Unchanged, so it would show the image's fault if it stemmed from it. */
+	if (bad->state != BGV_PAGE_BAD_CHECKSUM ||
+		!may_stem_from_image(bad, buffer))
+		return NULL;
+	return "its buffer may have been read from the damaged page, as ignore_checksum_failure allows";
+}
+
+static void
+judge_cached_copy(BgvBadPage *bad)
+{
+	PGAlignedBlock page;
+
+	bad->cache_is_good = bgv_page_is_cached(&bad->fork, bad->block) &&
+						 bgv_read_page(&bad->fork, bad->block, BGV_READ_CACHED,
+									   page.data) == BGV_PAGE_SOUND &&
+						 is_well_formed(bad, page.data);
+	bad->cache_lsn =
+		bad->cache_is_good ? bgv_page_lsn(page.data) : InvalidXLogRecPtr;
+	if (bad->state == BGV_PAGE_STALE &&
+		bad->cache_lsn <= bgv_page_lsn(bad->image))
+		bad->cache_is_good = false;
+}
+
+/* With no copy to trust, "objection" says why. */
+BgvCopy
+bgv_find_copy(BgvBadPage *bad, const char **objection)
+{
+	PGAlignedBlock buffer;
+	BgvBufferState state;
+
+	*objection =
+		"only pages of a main fork that were good until they reached the disk can be written back";
+	if (bad->fork.fork != MAIN_FORKNUM || bad->state == BGV_PAGE_FUTURE_LSN ||
+		bad->state == BGV_PAGE_ABSENT || bad->state == BGV_PAGE_UNREAD)
+		return BGV_COPY_NONE;
+	judge_cached_copy(bad);
+	state = bgv_buffer_copy(&bad->fork, bad->block, buffer.data);
+	if (state != BGV_BUFFER_ABSENT)
+		*objection = bgv_buffer_objection(bad, buffer.data, state);
+	else
+		*objection =
+			bad->cache_is_good
+				? NULL
+				: "neither shared buffers nor the OS cache hold a good copy";
+	if (*objection != NULL)
+		return BGV_COPY_NONE;
+	return bad->cache_is_good && state == BGV_BUFFER_ABSENT ? BGV_COPY_CACHE
+															: BGV_COPY_BUFFER;
+}

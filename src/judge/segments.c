@@ -1,0 +1,252 @@
+/*
+ * segments.c
+ *	  Rules for a relation's set of files, and for files of no relation.  Runs
+ *	  in a visitor or a session.
+ */
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "access/xlog.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "state/store.h"
+#include "text.h"
+#include "judge/loss.h"
+#include "judge/segments.h"
+
+/* Reading whole segments would hold the lock for seconds. */
+#define SAMPLES 64
+
+/* The two maps are optional, and recovery keeps only init forks of unlogged. */
+BgvFork
+bgv_required_fork(const BgvFork *relation, const BgvRules *rules)
+{
+	return bgv_other_fork(relation, rules->unlogged && RecoveryInProgress()
+										? INIT_FORKNUM
+										: MAIN_FORKNUM);
+}
+
+/* Truncation leaves empty segments after this one. */
+static uint32
+last_used_segno(const BgvListing *listing)
+{
+	for (int i = listing->count - 1; i >= 0; i--)
+	{
+		if (listing->segments[i].blocks > 0)
+			return listing->segments[i].segno;
+	}
+	return 0;
+}
+
+static bool
+size_is_wrong(const BgvSegment *segment, uint32 last_used,
+			  const BgvRules *rules)
+{
+	if (segment->segno < last_used || segment->blocks > RELSEG_SIZE)
+		return segment->blocks != RELSEG_SIZE;
+	return segment->segno == 0 && segment->blocks == 0 && rules->never_empty;
+}
+
+/* For the listing of one fork, made without a lock. */
+bool
+bgv_segments_look_wrong(const BgvListing *listing, const BgvRules *rules)
+{
+	uint32 last_used = last_used_segno(listing);
+
+	for (uint32 segno = 0; segno <= last_used; segno++)
+	{
+		if (segno >= (uint32) listing->count ||
+			listing->segments[segno].segno != segno ||
+			size_is_wrong(&listing->segments[segno], last_used, rules))
+			return true;
+	}
+	return false;
+}
+
+static bool
+data_follows(const BgvListing *listing, uint32 segno)
+{
+	PGAlignedBlock page;
+
+	for (const BgvSegment *segment = listing->segments;
+		 segment < listing->segments + listing->count; segment++)
+	{
+		BlockNumber blocks =
+			segment->segno > segno ? Min(segment->blocks, RELSEG_SIZE) : 0;
+
+		for (BlockNumber block = 0; block < blocks;
+			 block += Max(blocks / SAMPLES, 1))
+		{
+			if (bgv_read_page(&segment->fork,
+							  bgv_segment_start(segment) + block,
+							  BGV_READ_CACHED, page.data) != BGV_PAGE_ZERO)
+				return true;
+		}
+	}
+	return false;
+}
+
+static void
+report_segment(const BgvSegment *segment, bool missing,
+			   const BgvListing *listing, const BgvOwner *owner)
+{
+	BlockNumber start = bgv_segment_start(segment);
+	BlockNumber last = Min((uint64) start + RELSEG_SIZE - 1, MaxBlockNumber);
+	bool inner = segment->segno < last_used_segno(listing) &&
+				 segment->blocks < RELSEG_SIZE;
+	BgvFinding finding;
+
+	bgv_finding_init(&finding,
+					 missing ? BGV_KIND_MISSING_FILE : BGV_KIND_FILE_SIZE,
+					 BGV_SOURCE_SEGMENTS, &segment->fork, InvalidBlockNumber,
+					 InvalidBlockNumber);
+	finding.names = owner->names;
+	finding.buffer_lost = true;
+	if (inner)
+	{
+		bgv_finding_set_blocks(&finding, start + segment->blocks, last);
+		if (!data_follows(listing, segment->segno) &&
+			segment->segno + segment->blocks > 0)
+			finding.severity = BGV_WARNING;
+	}
+	else if (segment->blocks > RELSEG_SIZE)
+		bgv_finding_set_blocks(&finding, last, last);
+
+	if (missing)
+		BGV_COPY_TEXT(finding.detail,
+					  inner
+						  ? "the file does not exist, though later segments do"
+						  : "the file does not exist");
+	else if (inner || segment->blocks > 0)
+		BGV_PRINT_TEXT(finding.detail,
+					   "the segment has %u blocks, and should have %d",
+					   segment->blocks, RELSEG_SIZE);
+	else
+		BGV_COPY_TEXT(finding.detail, "the file is empty");
+	bgv_store_record(&finding);
+}
+
+/*
+ * Recovery makes a missing file anew and pads a short one, and so do users.
+ * The size is then right, with none of the lost data back.
+ */
+static bool
+is_only_padded(const BgvFinding *finding)
+{
+	bool whole_file = !BlockNumberIsValid(finding->first);
+	BlockNumber first = whole_file ? 0 : finding->first;
+	BgvSegment segment = {.fork = finding->fork, .segno = first / RELSEG_SIZE};
+	PGAlignedBlock page;
+	BlockNumber count;
+
+	/* An oversized segment, reported by its last block, has lost nothing. */
+	if (finding->severity != BGV_ERROR ||
+		(!whole_file && first == finding->last) ||
+		bgv_stat_segment(&segment) != 0 ||
+		segment.blocks <= first % RELSEG_SIZE)
+		return false;
+	count = Min(segment.blocks, RELSEG_SIZE) - first % RELSEG_SIZE;
+	for (BlockNumber i = 0; i < count; i += Max(count / SAMPLES, 1))
+	{
+		BgvPageState state = bgv_read_page(&finding->fork, first + i,
+										   BGV_READ_CACHED, page.data);
+
+		if (bgv_contents_are_back(finding, state, page.data))
+			return false;
+	}
+	return true;
+}
+
+static void
+renew_padded(const BgvFork *fork)
+{
+	BgvFinding finding;
+	int cursor = 0;
+
+	while (bgv_store_next_of(&cursor, fork, &finding))
+	{
+		if (finding.source == BGV_SOURCE_SEGMENTS && is_only_padded(&finding))
+			bgv_store_update(&finding);
+	}
+}
+
+/*
+ * Under the lock a relation only grows, and fills each segment before it
+ * starts the next.  So sizes are taken again after the highest was seen.
+ */
+void
+bgv_examine_segments(const BgvFork *fork, BlockNumber known_last,
+					 const BgvOwner *owner)
+{
+	TimestampTz started = GetCurrentTimestamp();
+	BgvSegment segment = {.fork = bgv_required_fork(fork, &owner->rules)};
+	BgvListing listing = {0};
+	uint32 last_used;
+
+	bgv_walk_fork(&listing, &segment.fork,
+				  BlockNumberIsValid(known_last) ? known_last / RELSEG_SIZE + 2
+												 : 1);
+	last_used = last_used_segno(&listing);
+	for (; segment.segno <= last_used; segment.segno++)
+	{
+		int error = bgv_stat_segment(&segment);
+
+		/* Other errors are the sweep's to report, as read errors. */
+		if (error == ENOENT ||
+			(error == 0 && size_is_wrong(&segment, last_used, &owner->rules)))
+			report_segment(&segment, error == ENOENT, &listing, owner);
+	}
+	renew_padded(fork);
+	bgv_store_close_unseen(BGV_SOURCE_SEGMENTS, fork, started);
+}
+
+int64
+bgv_relation_bytes(const BgvFork *relation)
+{
+	BgvListing listing = {0};
+	int64 blocks = 0;
+
+	for (ForkNumber number = MAIN_FORKNUM; number <= MAX_FORKNUM; number++)
+	{
+		BgvFork fork = bgv_other_fork(relation, number);
+
+		bgv_walk_fork(&listing, &fork, 1);
+	}
+	for (int i = 0; i < listing.count; i++)
+		blocks += listing.segments[i].blocks;
+	return blocks * BLCKSZ;
+}
+
+/*
+ * A file is an orphan once every transaction that could commit as its owner
+ * has ended.  A dropped relation's file outlives the commit by a moment, so
+ * that must hold at two looks in a row.  The first clears the horizon.
+ */
+BgvHoldup
+bgv_examine_orphan(BgvSuspect *suspect, const BgvOwner *owner)
+{
+	int64 bytes = owner->ownership == BGV_UNOWNED
+					  ? bgv_relation_bytes(&suspect->fork)
+					  : 0;
+	BgvFinding finding;
+
+	if (bytes == 0)
+		return BGV_HOLDUP_NONE;
+	if (TransactionIdIsValid(suspect->horizon))
+	{
+		if (TransactionIdPrecedes(GetLatestSnapshot()->xmin, suspect->horizon))
+			return BGV_HOLDUP_TRANSACTIONS;
+		suspect->horizon = InvalidTransactionId;
+		return BGV_HOLDUP_BUSY;
+	}
+	bgv_finding_init(&finding, BGV_KIND_ORPHAN_FILE, BGV_SOURCE_ORPHANS,
+					 &suspect->fork, InvalidBlockNumber, InvalidBlockNumber);
+	finding.names = owner->names;
+	BGV_PRINT_TEXT(finding.detail,
+				   "no relation owns this file, which takes " INT64_FORMAT
+				   " bytes with its forks and segments",
+				   bytes);
+	bgv_store_record(&finding);
+	return BGV_HOLDUP_NONE;
+}

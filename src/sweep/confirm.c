@@ -1,0 +1,179 @@
+/*
+ * confirm.c
+ *	  Confirms suspect pages (invariant 3).  Runs in readers, and again under
+ *	  a relation lock in the process that records the finding.
+ *
+ * A bad read may be a torn read of a write in flight, and reading again proves
+ * nothing, since the writer may be stalled halfway.  But a buffer is marked
+ * for as long as it is being written.  Once that mark is gone, every write
+ * that overlapped the last read has ended, and the next read must differ.  So
+ * three identical bad reads, with that wait between them, are what is on disk.
+ *
+ * What is on disk may still be harmless: redo restores a torn page into its
+ * buffer only.  So the dirty flag is sampled before each read.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "crc.h"
+#include "io/buffers.h"
+#include "io/walposition.h"
+#include "sweep/confirm.h"
+
+#define IDENTICAL_READS 3
+#define MAX_READS 8
+
+typedef struct Watch
+{
+	bool pending;
+	bool dirty;
+	bool being_written;
+	bool have_buffer;
+	int identical;
+	pg_crc32c crc;
+} Watch;
+
+/* Applies the rules that need nothing but the page and the end of WAL. */
+void
+bgv_judge_chunk(BgvChunk *chunk, const BgvRules *rules)
+{
+	static XLogRecPtr wal_end;
+
+	bgv_judge_pages(chunk->pages, chunk->first, chunk->count,
+					DataChecksumsEnabled(), bgv_layout_of(rules, &chunk->fork),
+					chunk->states);
+	for (int i = 0; i < chunk->count && rules->logged; i++)
+	{
+		XLogRecPtr lsn = bgv_page_lsn(bgv_nth_page(chunk->pages, i));
+
+		if (chunk->states[i] != BGV_PAGE_SOUND || lsn <= wal_end)
+			continue;
+		wal_end = bgv_wal_end();
+		if (lsn > wal_end)
+			chunk->states[i] = BGV_PAGE_FUTURE_LSN;
+	}
+}
+
+BgvKind
+bgv_kind_of_state(BgvPageState state)
+{
+	switch (state)
+	{
+		case BGV_PAGE_ZERO:
+			return BGV_KIND_ZEROED_PAGE;
+		case BGV_PAGE_BAD_CHECKSUM:
+			return BGV_KIND_CHECKSUM;
+		case BGV_PAGE_BAD_HEADER:
+			return BGV_KIND_HEADER;
+		case BGV_PAGE_BAD_STRUCTURE:
+			return BGV_KIND_STRUCTURE;
+		case BGV_PAGE_FUTURE_LSN:
+			return BGV_KIND_FUTURE_LSN;
+		case BGV_PAGE_STALE:
+			return BGV_KIND_LOST_WRITE;
+		default:
+			return BGV_KIND_READ_ERROR;
+	}
+}
+
+static void
+watch_buffer(const BgvChunk *chunk, int page, const BgvQuestion *question,
+			 Watch *watch, char *buffer_copy)
+{
+	BgvBufferState state =
+		bgv_buffer_await_write(&chunk->fork, chunk->first + page);
+
+	watch->being_written = state == BGV_BUFFER_WRITING;
+	if (state == BGV_BUFFER_DIRTY_UNLOGGED ||
+		((state == BGV_BUFFER_DIRTY || watch->being_written) &&
+		 !question->were_written))
+		watch->dirty = true;
+
+	/* Once a buffer is clean, the file is at least as new as that buffer. */
+	watch->have_buffer = state == BGV_BUFFER_CLEAN && question->rules.logged &&
+						 chunk->fork.fork == MAIN_FORKNUM &&
+						 (question->states & BGV_STATE_BIT(BGV_PAGE_STALE)) &&
+						 bgv_buffer_copy(&chunk->fork, chunk->first + page,
+										 buffer_copy) == BGV_BUFFER_CLEAN;
+}
+
+static void
+count_read(const BgvChunk *chunk, int page, Watch *watch)
+{
+	BgvPageState state = chunk->states[page];
+	pg_crc32c crc = state;
+
+	if (state != BGV_PAGE_UNREADABLE)
+		crc ^= bgv_crc(bgv_nth_page(chunk->pages, page), BLCKSZ);
+	if (state == BGV_PAGE_UNREAD || watch->being_written)
+		watch->identical = 0;
+	else
+		watch->identical = crc == watch->crc ? watch->identical + 1 : 1;
+	watch->crc = crc;
+}
+
+/* The answer's pages stay valid until the next call. */
+void
+bgv_confirm(const BgvFork *fork, BlockNumber first, int count,
+			const BgvQuestion *question, BgvAnswer *answer)
+{
+	static char *pages;
+	BgvChunk *chunk = &answer->chunk;
+	Watch watches[BGV_CHUNK_PAGES];
+	bool settled = false;
+
+	if (pages == NULL)
+	{
+		MemoryContext callers_memory = MemoryContextSwitchTo(TopMemoryContext);
+
+		/* The second half is for copies of buffers. */
+		pages = bgv_chunk_buffer(2 * BGV_CHUNK_PAGES);
+		MemoryContextSwitchTo(callers_memory);
+	}
+	bgv_chunk_init(chunk, fork, first, count, pages);
+	for (int i = 0; i < count; i++)
+		watches[i] = (Watch){.pending = true};
+
+	for (int reads = 0; reads < MAX_READS && !settled; reads++)
+	{
+		for (int i = 0; i < count; i++)
+		{
+			if (watches[i].pending)
+				watch_buffer(chunk, i, question, &watches[i],
+							 bgv_nth_page(pages, BGV_CHUNK_PAGES + i));
+		}
+		CHECK_FOR_INTERRUPTS();
+		bgv_chunk_read_part(chunk, 0, count, question->mode);
+		bgv_judge_chunk(chunk, &question->rules);
+		settled = true;
+		for (int i = 0; i < count; i++)
+		{
+			Watch *watch = &watches[i];
+
+			if (watch->pending && watch->have_buffer &&
+				chunk->states[i] == BGV_PAGE_SOUND &&
+				bgv_page_is_stale(bgv_nth_page(pages, i),
+								  bgv_nth_page(pages, BGV_CHUNK_PAGES + i)))
+				chunk->states[i] = BGV_PAGE_STALE;
+			watch->pending &=
+				(question->states & BGV_STATE_BIT(chunk->states[i])) != 0;
+			if (!watch->pending)
+				continue;
+			count_read(chunk, i, watch);
+			settled &= watch->identical >= IDENTICAL_READS;
+		}
+	}
+
+	for (int i = 0; i < count; i++)
+	{
+		if (!watches[i].pending)
+			answer->verdicts[i] = BGV_DISMISSED;
+		else if (watches[i].dirty)
+			answer->verdicts[i] = BGV_AWAITS_WRITE;
+		else
+			answer->verdicts[i] = watches[i].identical >= IDENTICAL_READS
+									  ? BGV_CONFIRMED
+									  : BGV_UNDECIDED;
+	}
+}

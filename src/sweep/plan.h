@@ -1,0 +1,103 @@
+/*
+ * plan.h
+ *	  The files that a pass will read, and how far it has come.
+ */
+#ifndef BGV_PLAN_H
+#define BGV_PLAN_H
+
+#include "port/atomics.h"
+#include "storage/spin.h"
+
+#include "state/ledger.h"
+#include "io/walk.h"
+#include "sweep/confirm.h"
+
+#define BGV_NO_POSITION PG_UINT64_MAX
+
+typedef struct BgvPlanFile
+{
+	/* Its name and size now, and what an earlier pass saw of it. */
+	BgvLedgerRecord known;
+
+	uint64 position; /* blocks to read before this file */
+	BgvSeen seen;	 /* by this pass */
+
+	/* For a first segment: how far the whole fork's data once reached. */
+	BlockNumber known_end;
+
+	Oid relid; /* its committed owner, once the catalog has said */
+	BgvRules rules;
+	bool left_out;
+	bool in_ledger; /* "known" now holds what this pass saw */
+} BgvPlanFile;
+
+typedef struct BgvTally
+{
+	int64 pages_verified;
+	int64 pages_from_cache;
+	int64 suspects_dismissed;
+	bool direct_refused;
+} BgvTally;
+
+/* Holds no pointer, so that it can live in dynamic shared memory. */
+typedef struct BgvPlan
+{
+	XLogRecPtr lsn; /* a checkpoint's redo pointer from before any read */
+	uint64 start;	/* where this run of the pass began */
+	pg_atomic_uint64 cursor; /* the first block that nobody has claimed */
+
+	/* For each reader, a position at or before all that it has in hand. */
+	pg_atomic_uint64 claimed[BGV_MAX_READERS];
+
+	slock_t mutex; /* for the tally and each file's "seen" */
+	BgvTally tally;
+	volatile bool closed; /* readers should stop */
+	bool shared_surveyed; /* the shared catalogs have their rules */
+	int count;
+
+	/* One more than "count": the last has only its position. */
+	BgvPlanFile files[FLEXIBLE_ARRAY_MEMBER];
+} BgvPlan;
+
+typedef bool (*BgvLeaveOut)(const BgvSegment *segment);
+
+extern Size bgv_plan_size(const BgvListing *listing);
+extern void bgv_plan_init(BgvPlan *plan, const BgvListing *listing,
+						  BgvLeaveOut leave_out);
+extern int bgv_plan_find(const BgvPlan *plan, const BgvFork *fork,
+						 uint32 segno);
+extern int bgv_plan_file_at(const BgvPlan *plan, uint64 position);
+extern void bgv_plan_start_at(BgvPlan *plan, const BgvFork *fork,
+							  BlockNumber block);
+extern uint64 bgv_plan_done(BgvPlan *plan);
+extern BgvTally bgv_plan_take_tally(BgvPlan *plan);
+extern int bgv_plan_save_ledger(BgvPlan *plan);
+
+static inline uint64
+bgv_plan_end(const BgvPlan *plan)
+{
+	return plan->files[plan->count].position;
+}
+
+static inline const BgvFork *
+bgv_plan_fork(const BgvPlan *plan, int file)
+{
+	return &plan->files[file].known.segment.fork;
+}
+
+static inline BlockNumber
+bgv_plan_block(const BgvPlanFile *file, uint64 position)
+{
+	return bgv_segment_start(&file->known.segment) +
+		   (BlockNumber) (position - file->position);
+}
+
+/* Does "known" describe this very relation? */
+static inline bool
+bgv_plan_has_history(const BgvPlanFile *file)
+{
+	return file->rules.logged && file->known.relid == file->relid &&
+		   file->known.segment.fork.fork == MAIN_FORKNUM;
+}
+
+#endif

@@ -1,0 +1,156 @@
+/*
+ * throttle.c
+ *	  Sleeps as vacuum's cost-based delay does, and longer while storage is
+ *	  busy.  Runs in every process that reads.
+ *
+ * A sleep is recorded by its start, not its end.  So all who share a budget
+ * sleep together, and a reload changes a sleep that is under way.
+ */
+#include "postgres.h"
+
+#include "state/shared.h"
+#include "sweep/throttle.h"
+#include "wait.h"
+
+/* Callers get control back this often, to notice a pause or a reload. */
+#define LONGEST_NAP_MS 500
+
+/* As in vacuum, one sleep is at most this many delays long. */
+#define MAX_DELAYS 4
+
+/* Storage is busy when reads are this slow, and this much slower than usual. */
+#define BUSY_LATENCY_MS 20
+#define BUSY_FACTOR 3
+#define MAX_BACKOFF 8
+
+BgvBudget *bgv_pass_budget;
+
+void
+bgv_budget_init(BgvBudget *budget, bool lifted)
+{
+	*budget = (BgvBudget){.lifted = lifted, .backoff = 1};
+	SpinLockInit(&budget->mutex);
+}
+
+void
+bgv_throttle_init(void)
+{
+	bgv_pass_budget =
+		bgv_shared_allocate("bgverify budget", sizeof(BgvBudget), 0);
+	bgv_budget_init(bgv_pass_budget, false);
+}
+
+static int
+cost_limit(void)
+{
+	return bgv_in_worker ? bgv_settings.cost_limit
+						 : bgv_shared->live.cost_limit;
+}
+
+static double
+cost_delay(const BgvBudget *budget)
+{
+	if (budget->lifted)
+		return 0;
+	return bgv_in_worker ? bgv_settings.cost_delay
+						 : bgv_shared->live.cost_delay;
+}
+
+/* How much may be spent before the next sleep. */
+int
+bgv_budget_allowance(BgvBudget *budget)
+{
+	int64 balance;
+
+	if (cost_delay(budget) == 0)
+		return INT_MAX;
+	SpinLockAcquire(&budget->mutex);
+	balance = budget->balance;
+	SpinLockRelease(&budget->mutex);
+	return (int) Max(cost_limit() - balance, 0);
+}
+
+void
+bgv_budget_charge(BgvBudget *budget, int cost)
+{
+	if (cost_delay(budget) == 0)
+		return;
+	SpinLockAcquire(&budget->mutex);
+	budget->balance += cost;
+	SpinLockRelease(&budget->mutex);
+}
+
+static int
+next_backoff(const BgvBudget *budget)
+{
+	if (!budget->may_back_off)
+		return 1;
+	if (budget->recent_latency_ms >
+		Max(BUSY_LATENCY_MS, BUSY_FACTOR * budget->usual_latency_ms))
+		return Min(budget->backoff * 2, MAX_BACKOFF);
+	return Max(budget->backoff / 2, 1);
+}
+
+/* Does a part of the sleep that is due.  Hold nothing (invariant 2). */
+void
+bgv_budget_sleep(BgvBudget *budget)
+{
+	double now = bgv_clock_ms();
+	double delay = cost_delay(budget);
+	double limit = cost_limit();
+	double delays;
+	double left = 0;
+
+	SpinLockAcquire(&budget->mutex);
+	delays = Min((double) budget->balance / limit, MAX_DELAYS);
+	if (delays >= 1)
+	{
+		if (budget->sleep_started_ms == 0)
+		{
+			budget->sleep_started_ms = now;
+			budget->backoff = next_backoff(budget);
+		}
+		left =
+			budget->sleep_started_ms + delay * delays * budget->backoff - now;
+		if (left <= 0)
+			budget->balance = 0;
+	}
+	if (left <= 0)
+		budget->sleep_started_ms = 0;
+	SpinLockRelease(&budget->mutex);
+
+	if (left > 0)
+		bgv_wait_exactly(BGV_WAIT_THROTTLE, Min(left, LONGEST_NAP_MS));
+}
+
+/* Charges for work of any size, and does all the sleeping that it earns. */
+void
+bgv_budget_pay(BgvBudget *budget, int64 cost)
+{
+	for (;;)
+	{
+		int allowance = bgv_budget_allowance(budget);
+		int part = (int) Min(cost, allowance);
+
+		bgv_handle_interrupts();
+		bgv_budget_charge(budget, part);
+		cost -= part;
+		if (cost == 0 && allowance > part)
+			return;
+		bgv_budget_sleep(budget);
+	}
+}
+
+/* The usual latency follows a fall quickly and a rise slowly. */
+void
+bgv_budget_note_latency(BgvBudget *budget, double milliseconds)
+{
+	SpinLockAcquire(&budget->mutex);
+	if (budget->usual_latency_ms == 0)
+		budget->usual_latency_ms = budget->recent_latency_ms = milliseconds;
+	budget->recent_latency_ms += (milliseconds - budget->recent_latency_ms) / 8;
+	budget->usual_latency_ms +=
+		(milliseconds - budget->usual_latency_ms) /
+		(milliseconds < budget->usual_latency_ms ? 8 : 1024);
+	SpinLockRelease(&budget->mutex);
+}

@@ -1,0 +1,186 @@
+/*
+ * jobs.c
+ *	  Sends visitors, collects their reports, and gets them out of the way.
+ *
+ * Commands such as DROP DATABASE fail if any process is connected.  So such a
+ * command first takes a lock that says "keep out", then ends the visitors
+ * that are there.  A visitor first says where it is going, then tries that
+ * lock.  Whichever comes second sees the other.
+ */
+#include "postgres.h"
+
+#include <signal.h>
+
+#include "storage/lock.h"
+
+#include "compat.h"
+#include "state/shared.h"
+#include "wait.h"
+#include "worker/process.h"
+#include "worker/jobs.h"
+
+/* Past this, the command goes ahead, and does its own waiting. */
+#define EVICTION_PATIENCE_MS 5000
+
+/* SQL's advisory locks have 1 or 2 in this field. */
+#define KEEP_OUT_LOCK_KIND 0xB67
+
+typedef struct Slot
+{
+	int64 ticket; /* of the visit whose report is wanted */
+	int pid;
+	Oid database;
+	BgvJobReport report;
+} Slot;
+
+/* One for the sweeper's visitor, and one for the reporter's. */
+static Slot *slots;
+#define SLOT_COUNT 2
+
+static Slot *my_slot;
+static int64 my_ticket;
+static BackgroundWorkerHandle *visitor;
+
+void
+bgv_jobs_init(void)
+{
+	slots = bgv_shared_allocate("bgverify visits", SLOT_COUNT * sizeof(Slot),
+								SLOT_COUNT * sizeof(Slot));
+}
+
+static Slot *
+slot_for(BgvJobKind kind)
+{
+	return &slots[kind == BGV_JOB_HISTORY];
+}
+
+void
+bgv_job_cancel(void)
+{
+	if (visitor != NULL)
+		TerminateBackgroundWorker(visitor);
+}
+
+static void
+cancel_at_exit(int code, Datum unused)
+{
+	LWLockReleaseAll();
+	bgv_job_cancel();
+}
+
+void
+bgv_job_start(BgvJob job)
+{
+	if (my_slot == NULL)
+		before_shmem_exit(cancel_at_exit, 0);
+	my_slot = slot_for(job.kind);
+	BGV_LOCKED((job.ticket = ++my_slot->ticket,
+				my_slot->report = (BgvJobReport){BGV_RESULT_BUSY}));
+	visitor = bgv_process_launch("visitor", &job, sizeof(job));
+	if (visitor == NULL)
+		BGV_LOCKED(my_slot->report = ((BgvJobReport){
+					   BGV_RESULT_NO_SLOT,
+					   "no worker slot is free; raise max_worker_processes"}));
+}
+
+/* The sender's latch is set when the visitor ends. */
+bool
+bgv_job_has_ended(BgvJobReport *report)
+{
+	if (visitor != NULL)
+	{
+		if (!bgv_process_has_ended(visitor))
+			return false;
+		pfree(visitor);
+		visitor = NULL;
+	}
+	BGV_LOCKED(*report = my_slot->report);
+	return true;
+}
+
+static LOCKTAG
+keep_out_lock(Oid database)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_ADVISORY(tag, InvalidOid, database, 0, KEEP_OUT_LOCK_KIND);
+	return tag;
+}
+
+/* Runs after the process has left the process array.  It can take no lock. */
+static void
+leave(int code, Datum unused)
+{
+	pg_memory_barrier();
+	*(volatile int *) &my_slot->pid = 0;
+}
+
+/* Call before connecting.  Returns false if the visit must not take place. */
+bool
+bgv_job_accept(const BgvJob *job)
+{
+	LOCKTAG tag = keep_out_lock(job->database);
+	bool admitted;
+
+	/* The visitor of a sender that died may still be on its way out. */
+	my_slot = slot_for(job->kind);
+	my_ticket = job->ticket;
+	LWLockAcquire(bgv_shared->lock, LW_EXCLUSIVE);
+	admitted = my_slot->pid == 0 && my_slot->ticket == my_ticket;
+	if (admitted)
+	{
+		my_slot->pid = MyProcPid;
+		my_slot->database = job->database;
+	}
+	LWLockRelease(bgv_shared->lock);
+	if (!admitted)
+		return false;
+	on_shmem_exit(leave, 0);
+
+	HOLD_INTERRUPTS();
+	admitted =
+		LockAcquire(&tag, ExclusiveLock, true, true) != LOCKACQUIRE_NOT_AVAIL;
+	if (admitted)
+		LockRelease(&tag, ExclusiveLock, true);
+	RESUME_INTERRUPTS();
+	return admitted;
+}
+
+void
+bgv_job_report(const BgvJobReport *report)
+{
+	LWLockAcquire(bgv_shared->lock, LW_EXCLUSIVE);
+	if (my_slot->ticket == my_ticket)
+		my_slot->report = *report;
+	LWLockRelease(bgv_shared->lock);
+}
+
+static int
+visitor_of(const Slot *slot, Oid database)
+{
+	int pid;
+
+	BGV_LOCKED(pid = slot->database == database ? slot->pid : 0);
+	return pid;
+}
+
+/* Keeps visitors out of the database until this transaction ends. */
+void
+bgv_evict_visitors(Oid database)
+{
+	LOCKTAG tag = keep_out_lock(database);
+	double started = bgv_clock_ms();
+
+	(void) LockAcquire(&tag, ShareLock, false, false);
+	for (const Slot *slot = slots; slot < slots + SLOT_COUNT; slot++)
+	{
+		int pid = visitor_of(slot, database);
+
+		if (pid == 0)
+			continue;
+		(void) kill(pid, SIGTERM);
+		while (visitor_of(slot, database) == pid &&
+			   bgv_clock_ms() - started < EVICTION_PATIENCE_MS)
+			bgv_wait_since(BGV_WAIT_WORKER, started);
+	}
+}
