@@ -10,6 +10,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "io/chunk.h"
 #include "state/store.h"
 #include "text.h"
 #include "judge/loss.h"
