@@ -4,16 +4,10 @@ use strict;
 use warnings;
 
 use Bgverify;
-use Cwd qw(abs_path);
-use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $seed = $ENV{BGV_SEED} // 1;
-my $build = abs_path(PostgreSQL::Test::Utils::tempdir);
-
-delete $ENV{MAKEFLAGS};
-system_or_bail('make', '-j2', '-C', $build, '-f', abs_path('t/support/Makefile'),
-	split /\n/, $ENV{BUILD_FLAGS} // '');
+my $module = Bgverify::build_support();
 
 # Returns how many of the cases were accepted.
 sub check_property
@@ -21,7 +15,7 @@ sub check_property
 	my ($node, $property, $cases) = @_;
 	my (undef, $accepted, $error) = $node->psql('postgres', <<"SQL");
 CREATE FUNCTION try_$property(seed int, cases int) RETURNS int
-AS '$build/properties' LANGUAGE C;
+AS '$module' LANGUAGE C;
 SELECT try_$property($seed, $cases);
 SQL
 

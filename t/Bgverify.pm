@@ -6,6 +6,7 @@ use warnings;
 use parent 'PostgreSQL::Test::Cluster';
 
 use Carp qw(croak);
+use Cwd qw(abs_path);
 use IPC::Run;
 use PostgreSQL::Test::Utils qw(append_to_file slurp_file system_or_bail);
 use Test::More;
@@ -52,6 +53,17 @@ sub use_odd_system
 	$ENV{LD_PRELOAD} = join ' ', $ENV{LD_PRELOAD} // (), "$folder/odd.so";
 	$ENV{BGV_ODD_SYSTEM} = $folder;
 	return $folder;
+}
+
+# Builds the test-only module of t/support, and returns its path.
+sub build_support
+{
+	my $folder = abs_path(PostgreSQL::Test::Utils::tempdir());
+
+	delete local $ENV{MAKEFLAGS};
+	system_or_bail('make', '-j2', '-C', $folder, '-f', abs_path('t/support/Makefile'),
+		split /\n/, $ENV{BUILD_FLAGS} // '');
+	return "$folder/properties";
 }
 
 # Starts a streaming standby from a fresh base backup.
