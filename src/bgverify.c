@@ -9,28 +9,41 @@
 #include "tcop/utility.h"
 
 #include "compat.h"
-#include "state/outbox.h"
-#include "state/statefile.h"
-#include "state/suspects.h"
 #include "deep/watchdog.h"
 #include "judge/strictreads.h"
+#include "state/changes.h"
+#include "state/evidence.h"
+#include "state/outbox.h"
+#include "state/recentchecks.h"
+#include "state/statefile.h"
+#include "state/suspects.h"
 #include "sweep/throttle.h"
 #include "worker/commands.h"
-#include "worker/process.h"
 #include "worker/jobs.h"
+#include "worker/process.h"
 
 PG_MODULE_MAGIC;
 
-/* For the small structures, and the alignment of all. */
-#define SPARE_SHARED_BYTES ((Size) 64 * 1024)
-
-enum
-{
-	NODE_LOCK,
-	STORE_LOCK,
-	SUSPECTS_LOCK,
-	LOCK_COUNT
+/* clang-format off */
+static const BgvSharedArea *const areas[] = {
+	&bgv_changes_area,
+	&bgv_evidence_area,
+	&bgv_jobs_area,
+	&bgv_notices_area,
+	&bgv_outbox_area,
+	&bgv_passes_area,
+	&bgv_progress_area,
+	&bgv_recent_checks_area,
+	&bgv_store_area,
+	&bgv_strict_reads_area,
+	&bgv_suspects_area,
+	&bgv_throttle_area,
+	&bgv_watchdog_area,
+	&bgv_workers_area,
 };
+/* clang-format on */
+
+bool bgv_has_shared_memory = false;
 
 extern PGDLLEXPORT void _PG_init(void);
 
@@ -43,10 +56,9 @@ request_shared_memory(void)
 {
 	if (previous_request_hook != NULL)
 		previous_request_hook();
-	RequestAddinShmemSpace(sizeof(BgvShared) + bgv_store_size() +
-						   sizeof(BgvSuspects) + sizeof(BgvOutbox) +
-						   SPARE_SHARED_BYTES);
-	RequestNamedLWLockTranche("bgverify", LOCK_COUNT);
+	for (size_t i = 0; i < lengthof(areas); i++)
+		RequestAddinShmemSpace(CACHELINEALIGN(areas[i]->size));
+	RequestNamedLWLockTranche("bgverify", lengthof(areas));
 }
 
 /* Runs in the postmaster, at its start and again after each crash. */
@@ -57,14 +69,16 @@ start_shared_memory(void)
 
 	if (previous_startup_hook != NULL)
 		previous_startup_hook();
-	bgv_shared_init(&locks[NODE_LOCK].lock);
-	bgv_store_init(&locks[STORE_LOCK].lock);
-	bgv_suspects_init(&locks[SUSPECTS_LOCK].lock);
-	bgv_outbox_init();
-	bgv_throttle_init();
-	bgv_watchdog_init();
-	bgv_strict_reads_init();
-	bgv_jobs_init();
+	for (size_t i = 0; i < lengthof(areas); i++)
+	{
+		const BgvSharedArea *area = areas[i];
+		bool found;
+		void *memory = ShmemInitStruct(area->name, area->size, &found);
+
+		memset(memory, 0, area->zeroed != 0 ? area->zeroed : area->size);
+		area->attach(memory, &locks[i].lock);
+	}
+	bgv_has_shared_memory = true;
 	bgv_statefile_load();
 }
 

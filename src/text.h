@@ -5,6 +5,9 @@
 #ifndef BGV_TEXT_H
 #define BGV_TEXT_H
 
+/* Holds a detail, a note or a reason. */
+#define BGV_SENTENCE_SIZE 256
+
 /* These fill a char array, cutting only between characters. */
 #define BGV_COPY_TEXT(array, text) bgv_text_copy(array, sizeof(array), text)
 #define BGV_PRINT_TEXT(array, ...)                                             \

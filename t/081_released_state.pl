@@ -63,9 +63,7 @@ if ($ENV{BGV_NEW_FIXTURE})
 	exit;
 }
 
-my ($format) = slurp_file('src/state/codec.h') =~ /BGV_STATE_VERSION (\d+)/;
-
-for my $released (1 .. $format)
+for my $released (map { /(\d+)$/ } glob 't/fixtures/state-format-*')
 {
 	my $receiver = Receiver->new;
 	my ($node, $table, $state) = damaged_cluster("format$released", $receiver);

@@ -8,6 +8,7 @@
 #include "utils/timestamp.h"
 
 #include "api/call.h"
+#include "state/changes.h"
 #include "state/outbox.h"
 #include "text.h"
 #include "wait.h"
@@ -51,13 +52,13 @@ bgv_call_acknowledge(PG_FUNCTION_ARGS)
 static bool
 collect_answers(int64 request, BgvEndpointState *endpoints)
 {
-	bool all;
+	bool all = bgv_outbox_tests().started >= request;
 
-	BGV_LOCKED((all = bgv_outbox->tests_started >= request,
-				memcpy(endpoints, bgv_outbox->endpoints,
-					   sizeof(bgv_outbox->endpoints))));
 	for (int i = 0; i < BGV_MAX_ENDPOINTS; i++)
+	{
+		endpoints[i] = bgv_outbox_endpoint(i);
 		all &= endpoints[i].name[0] == '\0' || endpoints[i].tested >= request;
+	}
 	return all;
 }
 
@@ -72,8 +73,7 @@ bgv_call_test_alert(PG_FUNCTION_ARGS)
 	int count = 0;
 
 	bgv_call_begin_set(fcinfo);
-	BGV_LOCKED(request = ++bgv_outbox->tests_requested);
-	bgv_process_wake(&bgv_shared->live.reporter);
+	request = bgv_outbox_request_test();
 	while (!collect_answers(request, endpoints) &&
 		   bgv_clock_ms() - started < TEST_PATIENCE_MS)
 		bgv_wait_since(BGV_WAIT_WORKER, started);
@@ -94,10 +94,10 @@ bgv_call_test_alert(PG_FUNCTION_ARGS)
 		count++;
 	}
 	bgv_status_read(&status);
-	if (status.live.webhook_error[0])
+	if (status.notices[BGV_NOTICE_WEBHOOK_ERROR][0])
 		ereport(WARNING, errcode(ERRCODE_CONFIG_FILE_ERROR),
 				errmsg("the webhook file was refused: %s",
-					   status.live.webhook_error));
+					   status.notices[BGV_NOTICE_WEBHOOK_ERROR]));
 	else if (count == 0)
 		ereport(
 			WARNING, errmsg("there are no endpoints to test"),

@@ -10,7 +10,6 @@
 #include "api/call.h"
 #include "compat.h"
 #include "report/history.h"
-#include "state/shared.h"
 #include "state/store.h"
 
 /* Call first: until then, not even the number of arguments is certain. */
@@ -19,7 +18,7 @@ bgv_call_begin(FunctionCallInfo fcinfo)
 {
 	const char *version;
 
-	if (bgv_shared == NULL)
+	if (!bgv_has_shared_memory)
 		ereport(
 			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("bgverify is not running, as it was not preloaded"),

@@ -9,9 +9,10 @@
 #include "utils/lsyscache.h"
 
 #include "api/call.h"
-#include "compat.h"
-#include "state/health.h"
 #include "api/relation.h"
+#include "compat.h"
+#include "state/changes.h"
+#include "state/health.h"
 #include "wait.h"
 
 PG_FUNCTION_INFO_V1(bgv_call_verify_cluster);
@@ -23,47 +24,25 @@ PG_FUNCTION_INFO_V1(bgv_call_resume);
 /* pause() returns once reading has stopped, or after this long. */
 #define PAUSE_PATIENCE_MS 500
 
-/* This session's share of bgv_shared->live.callers. */
+/* This session's share of the callers. */
 static BgvCallers my_call;
-
-static void
-count_call(int sign)
-{
-	BgvCallers *callers = &bgv_shared->live.callers;
-
-	LWLockAcquire(bgv_shared->lock, LW_EXCLUSIVE);
-	callers->waiting += sign;
-	callers->unthrottled += sign * my_call.unthrottled;
-	callers->deep += sign * my_call.deep;
-	if (sign > 0)
-		callers->wanted_pass = my_call.wanted_pass =
-			bgv_shared->node.last_pass_id + 1;
-	LWLockRelease(bgv_shared->lock);
-	bgv_process_wake(&bgv_shared->live.sweeper);
-}
 
 static void
 withdraw_call(int code, Datum unused)
 {
-	count_call(-1);
+	bgv_passes_count_caller(&my_call, -1);
 }
 
 static void
 await_pass(BgvPass *pass)
 {
-	const BgvPassState *node = &bgv_shared->node;
-	const BgvPass *wanted =
-		&node->recent[my_call.wanted_pass % BGV_RECENT_PASSES];
 	double started = bgv_clock_ms();
 
-	for (;;)
+	while (!bgv_finished_pass(my_call.wanted_pass, pass))
 	{
 		BgvStatus status;
 		const char *reason;
 
-		BGV_LOCKED(*pass = *wanted);
-		if (pass->id >= my_call.wanted_pass)
-			return;
 		bgv_status_read(&status);
 		if (bgv_status_is_stopped(&status) &&
 			bgv_status_trouble(&status, &reason) == BGV_TROUBLE_STOPPED)
@@ -87,13 +66,13 @@ bgv_call_verify_cluster(PG_FUNCTION_ARGS)
 	bgv_call_require(fcinfo, 1, "deep");
 	my_call = (BgvCallers){.unthrottled = !PG_GETARG_BOOL(0),
 						   .deep = PG_GETARG_BOOL(1)};
-	count_call(1);
+	bgv_passes_count_caller(&my_call, 1);
 	PG_ENSURE_ERROR_CLEANUP(withdraw_call, 0);
 	{
 		await_pass(&pass);
 	}
 	PG_END_ENSURE_ERROR_CLEANUP(withdraw_call, 0);
-	count_call(-1);
+	bgv_passes_count_caller(&my_call, -1);
 	bgv_await_reporter(true);
 	bgv_pass_columns(&row, &pass);
 	return bgv_call_result(fcinfo, &row);
@@ -156,19 +135,12 @@ bgv_call_verify_relation(PG_FUNCTION_ARGS)
 	return (Datum) 0;
 }
 
-static void
-request(bool *flag, bool value)
-{
-	BGV_LOCKED(*flag = value);
-	bgv_process_wake(&bgv_shared->live.sweeper);
-	bgv_await_reporter(false);
-}
-
 Datum
 bgv_call_start_pass(PG_FUNCTION_ARGS)
 {
 	bgv_call_begin(fcinfo);
-	request(&bgv_shared->node.start_requested, true);
+	bgv_passes_request_start();
+	bgv_await_reporter(false);
 	PG_RETURN_VOID();
 }
 
@@ -176,7 +148,8 @@ Datum
 bgv_call_resume(PG_FUNCTION_ARGS)
 {
 	bgv_call_begin(fcinfo);
-	request(&bgv_shared->node.paused, false);
+	bgv_passes_set_paused(false);
+	bgv_await_reporter(false);
 	PG_RETURN_VOID();
 }
 
@@ -187,10 +160,11 @@ bgv_call_pause(PG_FUNCTION_ARGS)
 	BgvStatus status;
 
 	bgv_call_begin(fcinfo);
-	request(&bgv_shared->node.paused, true);
+	bgv_passes_set_paused(true);
+	bgv_await_reporter(false);
 	bgv_status_read(&status);
-	while (status.live.readers[0].pid != 0 &&
-		   status.live.callers.waiting == 0 &&
+	while (status.progress.pass_is_running &&
+		   status.passes.callers_waiting == 0 &&
 		   bgv_clock_ms() - started < PAUSE_PATIENCE_MS)
 	{
 		bgv_wait_since(BGV_WAIT_WORKER, started);

@@ -15,21 +15,21 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
+#include "api/relation.h"
 #include "compat.h"
-#include "state/shared.h"
-#include "io/pipeline.h"
-#include "judge/catalog.h"
 #include "deep/amcheck.h"
 #include "deep/deep.h"
+#include "io/pipeline.h"
+#include "judge/catalog.h"
 #include "judge/examine.h"
 #include "judge/recheck.h"
-#include "api/relation.h"
-#include "sweep/scan.h"
 #include "judge/segments.h"
+#include "state/progress.h"
+#include "state/recentchecks.h"
+#include "sweep/scan.h"
 #include "wait.h"
 
-/* How long to wait for a lock or a write that keeps a suspect undecided. */
-#define PATIENCE_MS 3000
+#define RETRY_MS 50
 
 /* The relation, then its partitions, TOAST tables and indexes. */
 static List *
@@ -81,8 +81,21 @@ plan_relation(Form_pg_class form)
 	return plan;
 }
 
+static double
+examine_own_suspects(void *argument)
+{
+	BgvScan *scan = argument;
+
+	if (bgv_suspects_count(scan->suspects) > 0)
+	{
+		bgv_examine_suspects(scan->suspects, MyDatabaseId);
+		bgv_examine_suspects(scan->suspects, InvalidOid);
+	}
+	return RETRY_MS;
+}
+
 static void
-read_plan(BgvScan *scan, Oid database)
+read_plan(BgvScan *scan)
 {
 	PG_TRY();
 	{
@@ -92,7 +105,7 @@ read_plan(BgvScan *scan, Oid database)
 			if (bgv_suspects_crowded(scan->suspects))
 			{
 				bgv_scan_drain(scan);
-				bgv_examine_suspects(scan->suspects, database);
+				examine_own_suspects(scan);
 				if (bgv_suspects_crowded(scan->suspects))
 					bgv_wait(BGV_WAIT_RETRY, 100);
 			}
@@ -103,37 +116,6 @@ read_plan(BgvScan *scan, Oid database)
 		bgv_pipeline_discard();
 	}
 	PG_END_TRY();
-}
-
-/* What stays undecided is handed to the sweeper.  Returns its page count. */
-static int64
-settle(BgvSuspects *suspects, Oid database)
-{
-	double started = bgv_clock_ms();
-
-	bgv_suspects_hurry(suspects);
-	while (bgv_suspects_unsettled(suspects) &&
-		   bgv_clock_ms() - started < PATIENCE_MS)
-	{
-		bgv_examine_suspects(suspects, database);
-		if (bgv_suspects_unsettled(suspects))
-			bgv_wait(BGV_WAIT_RETRY, 50);
-	}
-	for (int i = 0; i < suspects->count; i++)
-		bgv_suspects_add(bgv_suspects, &suspects->items[i]);
-	if (suspects->count > 0)
-		bgv_process_wake(&bgv_shared->live.sweeper);
-	return bgv_suspects_take_skipped(suspects);
-}
-
-static void
-remember_check(BgvFork relation)
-{
-	BgvRecentCheck check = {relation, GetCurrentTimestamp()};
-
-	BGV_LOCKED(
-		bgv_shared->checks[bgv_shared->checks_made++ % BGV_RECENT_CHECKS] =
-			check);
 }
 
 static void
@@ -157,10 +139,11 @@ check_member(Oid relid, BgvBudget *budget, bool deep)
 	mismatches = bgv_match_relation(scan.plan, form, NIL);
 	foreach(cell, mismatches)
 		bgv_suspects_add(scan.suspects, lfirst(cell));
-	read_plan(&scan, database);
-	BGV_LOCKED(bgv_shared->live.suspects_dismissed +=
-			   scan.plan->tally.suspects_dismissed);
-	skipped = settle(scan.suspects, database);
+	read_plan(&scan);
+	bgv_progress_dismissed(scan.plan->tally.suspects_dismissed);
+	bgv_settle_suspects(scan.suspects, examine_own_suspects, &scan);
+	bgv_suspects_hand_over(scan.suspects);
+	skipped = bgv_suspects_take_skipped(scan.suspects);
 	if (skipped > 0)
 		ereport(
 			WARNING, errcode(ERRCODE_OBJECT_IN_USE),
@@ -170,7 +153,7 @@ check_member(Oid relid, BgvBudget *budget, bool deep)
 			errdetail(
 				"The relation is locked, or the pages keep changing. The background worker will look again."));
 	else
-		remember_check(bgv_class_fork(form));
+		bgv_recent_checks_add(bgv_class_fork(form));
 	if (deep && !bgv_deep_check_relation(relid, 0, budget, NULL))
 		ereport(
 			NOTICE,

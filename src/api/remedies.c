@@ -6,10 +6,10 @@
 
 #include "api/call.h"
 #include "compat.h"
-#include "state/evidence.h"
-#include "state/shared.h"
 #include "remedy/repair.h"
 #include "remedy/rows.h"
+#include "state/changes.h"
+#include "state/evidence.h"
 
 PG_FUNCTION_INFO_V1(bgv_call_affected_rows);
 PG_FUNCTION_INFO_V1(bgv_call_evidence);

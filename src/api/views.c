@@ -13,6 +13,7 @@
 #include "compat.h"
 #include "state/ledger.h"
 #include "state/outbox.h"
+#include "state/recentchecks.h"
 #include "sweep/throttle.h"
 
 PG_FUNCTION_INFO_V1(bgv_get_status);
@@ -28,9 +29,9 @@ state_name(const BgvStatus *status)
 {
 	if (bgv_status_is_stopped(status))
 		return "stopped";
-	if (status->live.readers[0].pid != 0)
+	if (status->progress.pass_is_running)
 		return "scanning";
-	if (status->paused)
+	if (status->passes.paused)
 		return "paused";
 	return bgv_settings.enabled ? "waiting" : "disabled";
 }
@@ -39,7 +40,8 @@ static bool
 reads_medium(const BgvStatus *status)
 {
 	return bgv_settings.read_mode == BGV_READ_DIRECT &&
-		   !status->current.direct_refused && !status->last.direct_refused;
+		   !status->passes.current.direct_refused &&
+		   !status->passes.last.direct_refused;
 }
 
 Datum
@@ -62,15 +64,18 @@ bgv_get_status(PG_FUNCTION_ARGS)
 				 reads_medium(&status) ? "direct" : "cached");
 	bgv_row_bigint(&row, "open_errors", status.findings.open[BGV_ERROR]);
 	bgv_row_bigint(&row, "open_warnings", status.findings.open[BGV_WARNING]);
-	bgv_row_time(&row, "last_pass_finished", status.last.finished_at);
+	bgv_row_time(&row, "last_pass_finished", status.passes.last.finished_at);
 	bgv_row_time(&row, "next_pass_at", bgv_status_next_pass(&status));
-	bgv_row_time(&row, "heartbeat", status.live.heartbeat);
-	bgv_row_text(&row, "excluded", status.live.excluded);
+	bgv_row_time(&row, "heartbeat", status.workers.heartbeat);
+	bgv_row_text(&row, "excluded", status.notices[BGV_NOTICE_EXCLUDED]);
 	bgv_row_text(&row, "deep_missing",
-				 status.current.deep_missing[0] ? status.current.deep_missing
-												: status.deep_missing);
-	bgv_row_text(&row, "webhook_error", status.live.webhook_error);
-	bgv_row_text(&row, "history_error", status.live.history_error);
+				 status.passes.current.deep_missing[0]
+					 ? status.passes.current.deep_missing
+					 : status.passes.deep_missing);
+	bgv_row_text(&row, "webhook_error",
+				 status.notices[BGV_NOTICE_WEBHOOK_ERROR]);
+	bgv_row_text(&row, "history_error",
+				 status.notices[BGV_NOTICE_HISTORY_ERROR]);
 	return bgv_call_result(fcinfo, &row);
 }
 
@@ -96,53 +101,51 @@ bgv_get_metrics(PG_FUNCTION_ARGS)
 	bgv_row_bigint(&row, "open_errors", status.findings.open[BGV_ERROR]);
 	bgv_row_bigint(&row, "open_warnings", status.findings.open[BGV_WARNING]);
 	bgv_row_bigint(&row, "findings_total", status.findings.last_id);
-	bgv_row_bigint(&row, "passes_total", status.passes_finished);
-	bgv_row_bigint(&row, "pages_verified_total", status.pages_verified);
+	bgv_row_bigint(&row, "passes_total", status.passes.finished);
+	bgv_row_bigint(&row, "pages_verified_total", status.passes.pages_verified);
 	bgv_row_bigint(&row, "suspects_dismissed_total",
-				   status.live.suspects_dismissed);
+				   status.progress.suspects_dismissed);
 	bgv_row_bigint(&row, "pass_overdue",
-				   bgv_is_overdue(status.covered_since, status.now));
+				   bgv_is_overdue(status.passes.covered_since, status.now));
 	bgv_row_bigint(&row, "last_pass_incomplete",
-				   status.last.outcome == BGV_OUTCOME_INCOMPLETE);
-	bgv_row_real(
-		&row, "last_pass_duration_seconds",
-		seconds_between(status.last.started_at, status.last.finished_at),
-		false);
+				   status.passes.last.outcome == BGV_OUTCOME_INCOMPLETE);
+	bgv_row_real(&row, "last_pass_duration_seconds",
+				 seconds_between(status.passes.last.started_at,
+								 status.passes.last.finished_at),
+				 false);
 	bgv_row_real(&row, "last_complete_pass_timestamp_seconds",
-				 status.last_complete
-					 ? (double) timestamptz_to_time_t(status.last_complete)
-					 : 0,
+				 status.passes.last_complete ? (double) timestamptz_to_time_t(
+												   status.passes.last_complete)
+											 : 0,
 				 false);
 	bgv_row_real(&row, "heartbeat_age_seconds",
-				 seconds_between(status.live.heartbeat, status.now), false);
+				 seconds_between(status.workers.heartbeat, status.now), false);
 	bgv_row_real(&row, "pass_progress_ratio",
-				 status.current.id ? (double) status.live.blks_scanned /
-										 (double) Max(status.live.blks_total, 1)
-								   : 0,
+				 status.passes.current.id
+					 ? (double) status.progress.blks_scanned /
+						   (double) Max(status.progress.blks_total, 1)
+					 : 0,
 				 false);
-	bgv_row_bigint(&row, "backoff_factor", bgv_pass_budget->backoff);
-	bgv_row_bigint(&row, "alerts_pending", status.live.alerts_pending);
+	bgv_row_bigint(&row, "backoff_factor", bgv_pass_budget()->backoff);
+	bgv_row_bigint(&row, "alerts_pending", bgv_outbox_count());
 	bgv_row_bigint(&row, "alerts_failing",
-				   status.live.delivery_error[0] ||
-					   status.live.webhook_error[0] ||
-					   status.live.reporter.pid == 0);
+				   status.notices[BGV_NOTICE_DELIVERY_ERROR][0] ||
+					   status.notices[BGV_NOTICE_WEBHOOK_ERROR][0] ||
+					   status.workers.pids[BGV_REPORTER] == 0);
 	return bgv_call_result(fcinfo, &row);
 }
 
 Datum
 bgv_get_progress(PG_FUNCTION_ARGS)
 {
-	static const char *const phases[] = {"listing files", "checking catalogs",
-										 "scanning", "confirming",
-										 "deep checks"};
 	BgvStatus status;
-	const BgvLive *live = &status.live;
+	const BgvProgress *progress = &status.progress;
 
 	bgv_call_begin_set(fcinfo);
 	bgv_status_read(&status);
-	for (int i = 0; i < BGV_MAX_READERS && live->readers[0].pid != 0; i++)
+	for (int i = 0; i < BGV_MAX_READERS && progress->pass_is_running; i++)
 	{
-		const BgvReaderProgress *reader = &live->readers[i];
+		const BgvReaderProgress *reader = &progress->readers[i];
 		char path[BGV_PATH_SIZE] = "";
 		BgvRow row = {0};
 
@@ -151,14 +154,14 @@ bgv_get_progress(PG_FUNCTION_ARGS)
 		if (OidIsValid(reader->fork.number))
 			bgv_segment_path(&reader->fork, reader->segno, path);
 		bgv_row_number(&row, "pid", INT4OID, reader->pid, false);
-		bgv_row_bigint(&row, "pass_id", status.current.id);
-		bgv_row_text(&row, "phase", phases[reader->phase]);
+		bgv_row_bigint(&row, "pass_id", status.passes.current.id);
+		bgv_row_text(&row, "phase", bgv_phase_names[reader->phase]);
 		bgv_row_number(&row, "datid", OIDOID, reader->fork.database, false);
 		bgv_row_text(&row, "path", path);
-		bgv_row_bigint(&row, "blks_total", live->blks_total);
-		bgv_row_bigint(&row, "blks_scanned", live->blks_scanned);
+		bgv_row_bigint(&row, "blks_total", progress->blks_total);
+		bgv_row_bigint(&row, "blks_scanned", progress->blks_scanned);
 		bgv_row_bigint(&row, "bytes_per_second",
-					   (int64) live->bytes_per_second);
+					   (int64) progress->bytes_per_second);
 		bgv_call_add_row(fcinfo, &row);
 	}
 	return (Datum) 0;
@@ -182,10 +185,9 @@ bgv_get_endpoints(PG_FUNCTION_ARGS)
 	bgv_call_begin_set(fcinfo);
 	for (int i = 0; i < BGV_MAX_ENDPOINTS; i++)
 	{
-		BgvEndpointState endpoint;
+		BgvEndpointState endpoint = bgv_outbox_endpoint(i);
 		BgvRow row = {0};
 
-		BGV_LOCKED(endpoint = bgv_outbox->endpoints[i]);
 		if (endpoint.name[0] == '\0')
 			continue;
 		bgv_row_text(&row, "name", endpoint.name);
@@ -239,12 +241,12 @@ add_from_ledger(FunctionCallInfo fcinfo, Oid database)
 Datum
 bgv_get_verified_files(PG_FUNCTION_ARGS)
 {
-	BgvRecentCheck *checks = palloc(sizeof(bgv_shared->checks));
+	BgvRecentCheck *checks;
 
 	bgv_call_begin_set(fcinfo);
 	add_from_ledger(fcinfo, InvalidOid);
 	add_from_ledger(fcinfo, MyDatabaseId);
-	BGV_LOCKED(memcpy(checks, bgv_shared->checks, sizeof(bgv_shared->checks)));
+	checks = bgv_recent_checks_copy();
 	for (int i = 0; i < BGV_RECENT_CHECKS; i++)
 		add_verified(fcinfo, &checks[i].relation, checks[i].at);
 	return (Datum) 0;
@@ -254,7 +256,7 @@ bgv_get_verified_files(PG_FUNCTION_ARGS)
 Datum
 bgv_is_excluded(PG_FUNCTION_ARGS)
 {
-	if (bgv_shared == NULL)
+	if (!bgv_has_shared_memory)
 		PG_RETURN_NULL();
 	PG_RETURN_BOOL(bgv_list_contains(bgv_settings.exclude_tablespaces,
 									 NameStr(*PG_GETARG_NAME(0))) ||

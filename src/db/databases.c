@@ -12,8 +12,8 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
-#include "db/transaction.h"
 #include "db/databases.h"
+#include "db/transaction.h"
 
 BgvDatabases bgv_databases;
 

@@ -27,11 +27,11 @@
 #include "utils/syscache.h"
 
 #include "compat.h"
-#include "state/shared.h"
-#include "text.h"
-#include "db/transaction.h"
 #include "db/databases.h"
 #include "db/owner.h"
+#include "db/transaction.h"
+#include "state/workers.h"
+#include "text.h"
 #include "wait.h"
 
 /* Temporary relations are private to their sessions. */

@@ -23,13 +23,13 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
-#include "state/store.h"
-#include "text.h"
+#include "db/owner.h"
 #include "db/transaction.h"
 #include "deep/amcheck.h"
 #include "deep/deep.h"
 #include "deep/watchdog.h"
-#include "db/owner.h"
+#include "state/store.h"
+#include "text.h"
 #include "wait.h"
 
 #define HEAP_BLOCKS_PER_STEP 256

@@ -11,11 +11,11 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
-#include "state/shared.h"
-#include "text.h"
 #include "db/transaction.h"
 #include "deep/amcheck.h"
 #include "deep/deep.h"
+#include "state/passes.h"
+#include "text.h"
 
 /* An index whose collation has changed is the likeliest to be wrong. */
 static const char *const relations_query =
@@ -37,22 +37,19 @@ typedef struct Agenda
 	BgvDeepPosition *items;
 } Agenda;
 
-static BgvDeepPosition *
-position(void)
-{
-	return &bgv_shared->node.current.deep_position;
-}
-
 static void
 note_missing(const char *extensions)
 {
-	char *known = bgv_shared->node.current.deep_missing;
+	BgvPass pass = bgv_current_pass();
+	const char *known = pass.deep_missing;
 	char *entry =
 		psprintf("%s (%s)", get_database_name(MyDatabaseId), extensions);
 	char *list = psprintf("%s%s%s", known, known[0] ? ", " : "", entry);
 
-	if (strstr(known, entry) == NULL)
-		BGV_LOCKED(bgv_text_copy(known, BGV_SENTENCE_SIZE, list));
+	if (strstr(known, entry) != NULL)
+		return;
+	BGV_COPY_TEXT(bgv_pass_begin_edit()->deep_missing, list);
+	bgv_pass_end_edit();
 }
 
 static void
@@ -90,7 +87,8 @@ make_agenda(void *argument)
 static void
 note_block(BlockNumber block)
 {
-	BGV_LOCKED(position()->block = block);
+	bgv_pass_begin_edit()->deep_position.block = block;
+	bgv_pass_end_edit();
 }
 
 /* Returns the error if the relations cannot be listed. */
@@ -101,9 +99,8 @@ bgv_deep_check_database(BgvBudget *budget)
 	MemoryContext scratch = AllocSetContextCreate(
 		CurrentMemoryContext, "bgverify deep check", ALLOCSET_DEFAULT_SIZES);
 	ErrorData *error = bgv_run_in_transaction(make_agenda, &agenda);
-	BgvDeepPosition from;
+	BgvDeepPosition from = bgv_current_pass().deep_position;
 
-	BGV_LOCKED(from = *position());
 	MemoryContextSwitchTo(scratch);
 	for (uint64 i = 0; i < agenda.count && error == NULL; i++)
 	{
@@ -114,10 +111,14 @@ bgv_deep_check_database(BgvBudget *budget)
 			continue;
 		if (item.relid == from.relid)
 			item.block = from.block;
-		BGV_LOCKED(*position() = item);
+		bgv_pass_begin_edit()->deep_position = item;
+		bgv_pass_end_edit();
 		if (!bgv_deep_check_relation(item.relid, item.block, budget,
 									 note_block))
-			BGV_LOCKED(bgv_shared->node.current.deep_skipped++);
+		{
+			bgv_pass_begin_edit()->deep_skipped++;
+			bgv_pass_end_edit();
+		}
 		MemoryContextReset(scratch);
 	}
 	MemoryContextSwitchTo(agenda.memory);

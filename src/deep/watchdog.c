@@ -19,10 +19,10 @@
 #include "utils/timeout.h"
 
 #include "compat.h"
-#include "state/shared.h"
-#include "state/store.h"
-#include "io/ownfile.h"
 #include "deep/watchdog.h"
+#include "io/ownfile.h"
+#include "state/changes.h"
+#include "state/store.h"
 
 #define CRASH_PATH BGV_DIRECTORY "/crashed"
 #define MAX_CHECKS 8
@@ -35,6 +35,7 @@ typedef struct Note
 } Note;
 
 static Note *notes;
+static LWLock *notes_lock;
 static Note *volatile my_note;
 static volatile sig_atomic_t gave_way;
 static bool guarding;
@@ -54,14 +55,16 @@ save_crash_note(int code, Datum unused)
 	}
 }
 
-void
-bgv_watchdog_init(void)
+static void
+attach(void *memory, LWLock *area_lock)
 {
-	notes =
-		bgv_shared_allocate("bgverify deep checks", MAX_CHECKS * sizeof(Note),
-							MAX_CHECKS * sizeof(Note));
+	notes = memory;
+	notes_lock = area_lock;
 	on_shmem_exit(save_crash_note, 0);
 }
+
+const BgvSharedArea bgv_watchdog_area = {
+	"bgverify deep checks", MAX_CHECKS * sizeof(Note), .attach = attach};
 
 /* The sweeper calls this before it starts any check. */
 void
@@ -151,7 +154,7 @@ bgv_watchdog_begin(const BgvFinding *if_it_crashes, Oid table, Oid toast)
 	sigaction(SIGQUIT, &quit, NULL);
 	guarding = true;
 
-	LWLockAcquire(bgv_shared->lock, LW_EXCLUSIVE);
+	LWLockAcquire(notes_lock, LW_EXCLUSIVE);
 	for (int i = 0; i < MAX_CHECKS && my_note == NULL; i++)
 	{
 		if (notes[i].in_use)
@@ -160,7 +163,7 @@ bgv_watchdog_begin(const BgvFinding *if_it_crashes, Oid table, Oid toast)
 		my_note = &notes[i];
 		my_note->in_use = true;
 	}
-	LWLockRelease(bgv_shared->lock);
+	LWLockRelease(notes_lock);
 	if (my_note == NULL)
 		ereport(ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 				errmsg("more than %d deep checks are running", MAX_CHECKS));

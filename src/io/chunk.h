@@ -5,9 +5,9 @@
 #ifndef BGV_CHUNK_H
 #define BGV_CHUNK_H
 
+#include "io/relfile.h"
 #include "page/rules.h"
 #include "settings.h"
-#include "io/relfile.h"
 
 /* What direct I/O asks of a buffer's address. */
 #define BGV_IO_ALIGN 4096

@@ -9,8 +9,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "io/reissue.h"
 #include "io/pipeline.h"
+#include "io/reissue.h"
 #include "wait.h"
 
 /* Reads in flight: this many full chunks, or BGV_MAX_READS of small files. */

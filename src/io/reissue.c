@@ -16,8 +16,8 @@
 
 #include "utils/timestamp.h"
 
-#include "io/reissue.h"
 #include "io/oscache.h"
+#include "io/reissue.h"
 #include "wait.h"
 
 /* A file that changed this recently has a writer at work. */

@@ -17,11 +17,11 @@
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
 
-#include "state/store.h"
 #include "db/transaction.h"
 #include "judge/catalog.h"
 #include "judge/examine.h"
 #include "judge/segments.h"
+#include "state/store.h"
 
 static List *
 add_suspect(List *suspects, BgvSuspect suspect)
@@ -153,9 +153,9 @@ bgv_match_catalog(BgvPlan *plan, Oid database, BgvBudget *budget)
 	find_orphans(&match);
 	foreach(cell, match.suspects)
 	{
-		bgv_suspects_add(bgv_suspects, lfirst(cell));
+		bgv_suspects_add(bgv_pass_suspects(), lfirst(cell));
 		if ((foreach_current_index(cell) + 1) % (BGV_MAX_SUSPECTS / 4) == 0)
-			bgv_examine_suspects(bgv_suspects, database);
+			bgv_examine_suspects(bgv_pass_suspects(), database);
 	}
 	bgv_budget_pay(budget, match.catalog_pages);
 	return NULL;

@@ -5,8 +5,8 @@
 #ifndef BGV_CATALOG_H
 #define BGV_CATALOG_H
 
-#include "state/suspects.h"
 #include "db/owner.h"
+#include "state/suspects.h"
 #include "sweep/plan.h"
 #include "sweep/throttle.h"
 

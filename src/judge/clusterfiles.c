@@ -21,11 +21,11 @@
 
 #include "compat.h"
 #include "crc.h"
-#include "state/store.h"
-#include "io/ownfile.h"
-#include "text.h"
-#include "judge/clusterfiles.h"
 #include "db/databases.h"
+#include "io/ownfile.h"
+#include "judge/clusterfiles.h"
+#include "state/store.h"
+#include "text.h"
 #include "wait.h"
 
 #define LOOKS 3

@@ -13,9 +13,9 @@
 
 #include "access/xlog.h"
 
-#include "page/checksum.h"
 #include "judge/copies.h"
 #include "judge/strictreads.h"
+#include "page/checksum.h"
 
 BgvBadPage
 bgv_bad_page(const BgvChunk *chunk, int page, const BgvRules *rules)

@@ -8,20 +8,24 @@
 
 #include "utils/timestamp.h"
 
-#include "page/checksum.h"
-#include "state/evidence.h"
-#include "state/store.h"
 #include "io/walposition.h"
-#include "text.h"
 #include "judge/copies.h"
 #include "judge/examine.h"
 #include "judge/loss.h"
+#include "judge/orphans.h"
 #include "judge/segments.h"
+#include "page/checksum.h"
+#include "state/evidence.h"
+#include "state/store.h"
+#include "text.h"
 #include "wait.h"
 
 /* A suspect is looked at again after a time that grows with its age. */
 #define SOONEST_RETRY_MS 250
 #define LATEST_RETRY_MS 60000
+
+/* How long a lock or a write that keeps a suspect undecided is waited for. */
+#define SETTLE_PATIENCE_MS 3000
 
 typedef struct Examination
 {
@@ -46,7 +50,7 @@ end_run(Examination *examination)
 
 	examination->run_length = 0;
 	if (length == 0 || !bgv_store_record(run) ||
-		run->kind == BGV_KIND_READ_ERROR || run->kind == BGV_KIND_ZEROED_PAGE)
+		!bgv_kinds[run->kind].has_evidence)
 		return;
 	for (int i = 0; i < Min(length, BGV_EVIDENCE_PER_FINDING); i++)
 		bgv_evidence_keep(run->id, run->first + i, examination->evidence[i]);
@@ -296,4 +300,27 @@ bgv_examine_suspects(BgvSuspects *queue, Oid database)
 	}
 	pfree(examination);
 	pfree(suspects);
+}
+
+/*
+ * Ends a run of reading: has the suspects examined until each is decided or
+ * must wait for long.  "examine" returns the milliseconds until more are due,
+ * or a negative number to give up.
+ */
+void
+bgv_settle_suspects(BgvSuspects *queue, double (*examine)(void *),
+					void *argument)
+{
+	double wait_ms;
+	double deadline;
+
+	bgv_suspects_hurry(queue);
+	wait_ms = examine(argument);
+	deadline = bgv_clock_ms() + SETTLE_PATIENCE_MS;
+	while (wait_ms >= 0 && bgv_suspects_unsettled(queue) &&
+		   bgv_clock_ms() < deadline)
+	{
+		bgv_wait(BGV_WAIT_RETRY, Min(wait_ms, SOONEST_RETRY_MS));
+		wait_ms = examine(argument);
+	}
 }

@@ -8,6 +8,8 @@
 #include "state/suspects.h"
 
 extern void bgv_examine_suspects(BgvSuspects *queue, Oid database);
+extern void bgv_settle_suspects(BgvSuspects *queue, double (*examine)(void *),
+								void *argument);
 extern void bgv_postpone_suspect(BgvSuspects *queue, BgvSuspect *suspect,
 								 BgvHoldup holdup);
 

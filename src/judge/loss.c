@@ -11,12 +11,12 @@
 
 #include "access/xlog.h"
 
-#include "page/vismap.h"
-#include "state/store.h"
 #include "io/buffers.h"
 #include "io/walk.h"
-#include "text.h"
 #include "judge/loss.h"
+#include "page/vismap.h"
+#include "state/store.h"
+#include "text.h"
 
 /* How many pages after a gap are asked for their age. */
 #define AGE_PROBES 32

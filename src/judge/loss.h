@@ -5,8 +5,8 @@
 #ifndef BGV_LOSS_H
 #define BGV_LOSS_H
 
-#include "state/suspects.h"
 #include "db/owner.h"
+#include "state/suspects.h"
 
 typedef struct BgvProof
 {

@@ -10,11 +10,12 @@
 
 #include "nodes/pg_list.h"
 
-#include "state/store.h"
 #include "judge/copies.h"
 #include "judge/loss.h"
+#include "judge/orphans.h"
 #include "judge/recheck.h"
 #include "judge/segments.h"
+#include "state/store.h"
 #include "wait.h"
 
 typedef struct Recheck
@@ -158,7 +159,7 @@ recheck_step(const BgvOwner *owner, void *argument)
 		finding->names = owner->names;
 	if (finding->source == BGV_SOURCE_PAGES &&
 		(owned || (owner->ownership == BGV_OWNER_UNKNOWN &&
-				   finding->kind <= BGV_KIND_READ_ERROR)))
+				   bgv_kinds[finding->kind].server_rejects)))
 		recheck_chunk(recheck, owner);
 	else if (finding->source == BGV_SOURCE_TAIL && owned)
 		recheck_tail(finding);

@@ -1,20 +1,17 @@
 /*
  * segments.c
- *	  Rules for a relation's set of files, and for files of no relation.  Runs
- *	  in a visitor or a session.
+ *	  Rules for a relation's set of files.  Runs in a visitor or a session.
  */
 #include "postgres.h"
 
-#include "access/transam.h"
 #include "access/xlog.h"
-#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "io/chunk.h"
-#include "state/store.h"
-#include "text.h"
 #include "judge/loss.h"
 #include "judge/segments.h"
+#include "state/store.h"
+#include "text.h"
 
 /* Reading whole segments would hold the lock for seconds. */
 #define SAMPLES 64
@@ -200,54 +197,4 @@ bgv_examine_segments(const BgvFork *fork, BlockNumber known_last,
 	}
 	renew_padded(fork);
 	bgv_store_close_unseen(BGV_SOURCE_SEGMENTS, fork, started);
-}
-
-int64
-bgv_relation_bytes(const BgvFork *relation)
-{
-	BgvListing listing = {0};
-	int64 blocks = 0;
-
-	for (ForkNumber number = MAIN_FORKNUM; number <= MAX_FORKNUM; number++)
-	{
-		BgvFork fork = bgv_other_fork(relation, number);
-
-		bgv_walk_fork(&listing, &fork, 1);
-	}
-	for (int i = 0; i < listing.count; i++)
-		blocks += listing.segments[i].blocks;
-	return blocks * BLCKSZ;
-}
-
-/*
- * A file is an orphan once every transaction that could commit as its owner
- * has ended.  A dropped relation's file outlives the commit by a moment, so
- * that must hold at two looks in a row.  The first clears the horizon.
- */
-BgvHoldup
-bgv_examine_orphan(BgvSuspect *suspect, const BgvOwner *owner)
-{
-	int64 bytes = owner->ownership == BGV_UNOWNED
-					  ? bgv_relation_bytes(&suspect->fork)
-					  : 0;
-	BgvFinding finding;
-
-	if (bytes == 0)
-		return BGV_HOLDUP_NONE;
-	if (TransactionIdIsValid(suspect->horizon))
-	{
-		if (TransactionIdPrecedes(GetLatestSnapshot()->xmin, suspect->horizon))
-			return BGV_HOLDUP_TRANSACTIONS;
-		suspect->horizon = InvalidTransactionId;
-		return BGV_HOLDUP_BUSY;
-	}
-	bgv_finding_init(&finding, BGV_KIND_ORPHAN_FILE, BGV_SOURCE_ORPHANS,
-					 &suspect->fork, InvalidBlockNumber, InvalidBlockNumber);
-	finding.names = owner->names;
-	BGV_PRINT_TEXT(finding.detail,
-				   "no relation owns this file, which takes " INT64_FORMAT
-				   " bytes with its forks and segments",
-				   bytes);
-	bgv_store_record(&finding);
-	return BGV_HOLDUP_NONE;
 }

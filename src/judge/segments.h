@@ -5,9 +5,9 @@
 #ifndef BGV_SEGMENTS_H
 #define BGV_SEGMENTS_H
 
-#include "state/suspects.h"
-#include "io/walk.h"
 #include "db/owner.h"
+#include "io/walk.h"
+#include "state/suspects.h"
 
 extern BgvFork bgv_required_fork(const BgvFork *relation,
 								 const BgvRules *rules);
@@ -15,7 +15,5 @@ extern bool bgv_segments_look_wrong(const BgvListing *listing,
 									const BgvRules *rules);
 extern void bgv_examine_segments(const BgvFork *fork, BlockNumber known_last,
 								 const BgvOwner *owner);
-extern BgvHoldup bgv_examine_orphan(BgvSuspect *suspect, const BgvOwner *owner);
-extern int64 bgv_relation_bytes(const BgvFork *relation);
 
 #endif

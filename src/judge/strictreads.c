@@ -10,7 +10,6 @@
 #include "postgres.h"
 
 #include "compat.h"
-#include "state/shared.h"
 #include "judge/strictreads.h"
 
 typedef struct LenientSetting
@@ -57,13 +56,12 @@ assign_ignoring(bool value, void *extra)
 }
 
 /* Runs in the postmaster, whose children inherit the hooks. */
-void
-bgv_strict_reads_init(void)
+static void
+attach(void *memory, LWLock *lock)
 {
 	bool hooked = was_lenient != NULL;
 
-	was_lenient = bgv_shared_allocate("bgverify strict reads", sizeof(bool),
-									  sizeof(bool));
+	was_lenient = memory;
 	for (size_t i = 0; i < lengthof(settings); i++)
 	{
 		struct config_bool *record =
@@ -77,6 +75,9 @@ bgv_strict_reads_init(void)
 		record->assign_hook = settings[i].hook;
 	}
 }
+
+const BgvSharedArea bgv_strict_reads_area = {"bgverify strict reads",
+											 sizeof(bool), .attach = attach};
 
 /* The answer covers a buffer that was locked or copied before the call. */
 bool

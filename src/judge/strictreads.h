@@ -5,7 +5,10 @@
 #ifndef BGV_STRICTREADS_H
 #define BGV_STRICTREADS_H
 
-extern void bgv_strict_reads_init(void);
+#include "shmem.h"
+
+extern const BgvSharedArea bgv_strict_reads_area;
+
 extern bool bgv_reads_were_strict(void);
 extern void bgv_make_reads_strict(void);
 

@@ -19,13 +19,13 @@
 #include "utils/rel.h"
 
 #include "compat.h"
-#include "state/evidence.h"
-#include "state/store.h"
+#include "db/owner.h"
 #include "db/transaction.h"
 #include "judge/copies.h"
 #include "judge/strictreads.h"
-#include "db/owner.h"
 #include "remedy/repair.h"
+#include "state/evidence.h"
+#include "state/store.h"
 
 typedef struct Repair
 {
@@ -171,7 +171,7 @@ write_pages(void *argument)
 static const char *
 reason_not_to_try(const BgvFinding *finding)
 {
-	if (RecoveryInProgress())
+	if (!bgv_node_can_repair())
 		return "A standby cannot be repaired in place. Rebuild it from the primary.";
 	if (finding->source != BGV_SOURCE_PAGES ||
 		!OidIsValid(finding->names.relid))

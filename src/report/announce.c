@@ -255,7 +255,7 @@ forget_finished(void)
 	BgvFinding finding;
 	int cursor = 0;
 
-	while (bgv_outbox->count == 0 &&
+	while (bgv_outbox_count() == 0 &&
 		   bgv_store_next(&cursor, is_finished, &closed_before, &finding))
 		bgv_store_forget(finding.id);
 }
@@ -284,14 +284,14 @@ review_findings(double now)
 	return next;
 }
 
+/* Also gives the trouble that was last announced. */
 static BgvEvent
-health_event(const BgvStatus *status)
+health_event(const BgvStatus *status, BgvTrouble *announced)
 {
-	BgvEvent event = {.type = BGV_EVENT_HEALTH,
-					  .severity = BGV_WARNING,
-					  .since = bgv_outbox->trouble_since};
+	BgvEvent event = {.type = BGV_EVENT_HEALTH, .severity = BGV_WARNING};
 	const char *reason;
 
+	*announced = bgv_outbox_trouble(&event.since);
 	event.health = bgv_status_health(status, &reason);
 	event.subject = bgv_status_trouble(status, &reason);
 	event.resolves = event.subject == BGV_TROUBLE_NONE;
@@ -303,18 +303,18 @@ health_event(const BgvStatus *status)
 static void
 review_health(const BgvStatus *status)
 {
-	BgvEvent event = health_event(status);
+	BgvTrouble announced;
+	BgvEvent event = health_event(status, &announced);
 
-	if (event.subject != bgv_outbox->trouble)
+	if (event.subject != announced)
 	{
-		if (bgv_outbox->trouble == BGV_TROUBLE_NONE)
-			event.since = bgv_outbox->trouble_since = status->now;
-		bgv_outbox->trouble = event.subject;
+		if (announced == BGV_TROUBLE_NONE)
+			event.since = status->now;
+		bgv_outbox_set_trouble(event.subject, event.since);
 		ereport(event.resolves ? LOG : WARNING,
 				errmsg("bgverify health has changed"),
 				errdetail("%s", event.reason));
 		bgv_outbox_add(&event, ALL_ENDPOINTS);
-		bgv_state_changed();
 	}
 }
 
@@ -344,12 +344,13 @@ bgv_announce(void)
 
 	bgv_status_read(&status);
 	review_health(&status);
-	if (last_pass >= 0 && status.last.id != last_pass)
-		announce_pass(status.last.id, now);
-	if (status.findings.changes != changes_seen || status.last.id != last_pass)
+	if (last_pass >= 0 && status.passes.last.id != last_pass)
+		announce_pass(status.passes.last.id, now);
+	if (status.findings.changes != changes_seen ||
+		status.passes.last.id != last_pass)
 		review_at_ms = Min(review_at_ms, now + GATHER_MS);
 	changes_seen = status.findings.changes;
-	last_pass = status.last.id;
+	last_pass = status.passes.last.id;
 	if (now >= review_at_ms)
 		review_at_ms = review_findings(now);
 	return review_at_ms;
@@ -363,8 +364,8 @@ bgv_announce(void)
 static bool
 has_room(int endpoint)
 {
-	return bgv_outbox->count < BGV_MAX_EVENTS - 1 ||
-		   bgv_outbox->endpoints[endpoint].pending <
+	return bgv_outbox_count() < BGV_MAX_EVENTS - 1 ||
+		   bgv_outbox_endpoint(endpoint).pending <
 			   BGV_MAX_EVENTS / BGV_MAX_ENDPOINTS - 1;
 }
 
@@ -375,6 +376,7 @@ bgv_announce_all_open(int endpoint, bool refresh)
 	Entries rest = read_entries();
 	Entries alert;
 	BgvStatus status;
+	BgvTrouble announced;
 	BgvEvent event;
 
 	while (next_group(&rest, &alert) && has_room(endpoint))
@@ -391,8 +393,8 @@ bgv_announce_all_open(int endpoint, bool refresh)
 			bgv_outbox_add(&event, bgv_endpoint_bit(endpoint));
 	}
 	bgv_status_read(&status);
-	event = health_event(&status);
+	event = health_event(&status, &announced);
 	event.refresh = refresh;
-	if (!event.resolves && bgv_outbox->trouble != BGV_TROUBLE_NONE)
+	if (!event.resolves && announced != BGV_TROUBLE_NONE)
 		bgv_outbox_add(&event, bgv_endpoint_bit(endpoint));
 }

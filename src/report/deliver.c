@@ -13,6 +13,7 @@
 #include "report/deliver.h"
 #include "report/format.h"
 #include "report/http.h"
+#include "state/changes.h"
 #include "text.h"
 #include "wait.h"
 
@@ -22,7 +23,7 @@
 #define SLACK_PAUSE_MS 1000
 #define NOTHING_DUE_MS 60000
 
-/* The private side of a slot of bgv_outbox->endpoints. */
+/* The private side of an endpoint in the outbox. */
 typedef struct Channel
 {
 	const BgvEndpoint *endpoint; /* NULL until a good file has named it */
@@ -40,7 +41,9 @@ slot_named(const char *name)
 {
 	for (int slot = 0; slot < BGV_MAX_ENDPOINTS; slot++)
 	{
-		if (strcmp(bgv_outbox->endpoints[slot].name, name) == 0)
+		BgvEndpointState state = bgv_outbox_endpoint(slot);
+
+		if (strcmp(state.name, name) == 0)
 			return slot;
 	}
 	return -1;
@@ -53,12 +56,13 @@ publish_delivery_error(void)
 
 	for (int slot = BGV_MAX_ENDPOINTS - 1; slot >= 0; slot--)
 	{
+		BgvEndpointState state = bgv_outbox_endpoint(slot);
+
 		if (channels[slot].failures > 0)
-			BGV_PRINT_TEXT(problem, "endpoint \"%s\" failed (%s)",
-						   bgv_outbox->endpoints[slot].name,
-						   bgv_outbox->endpoints[slot].last_error);
+			BGV_PRINT_TEXT(problem, "endpoint \"%s\" failed (%s)", state.name,
+						   state.last_error);
 	}
-	BGV_LOCKED(BGV_COPY_TEXT(bgv_shared->live.delivery_error, problem));
+	bgv_notice_set(BGV_NOTICE_DELIVERY_ERROR, problem);
 }
 
 static void
@@ -66,24 +70,24 @@ remove_unnamed(const BgvEndpoints *endpoints)
 {
 	for (int slot = 0; slot < BGV_MAX_ENDPOINTS; slot++)
 	{
-		bool named = bgv_outbox->endpoints[slot].name[0] == '\0';
+		BgvEndpointState state = bgv_outbox_endpoint(slot);
+		bool named = state.name[0] == '\0';
 
 		for (int i = 0; i < endpoints->count; i++)
-			named |= strcmp(endpoints->items[i].name,
-							bgv_outbox->endpoints[slot].name) == 0;
+			named |= strcmp(endpoints->items[i].name, state.name) == 0;
 		if (named)
 			continue;
 		ereport(
 			LOG,
 			errmsg("bgverify no longer sends alerts to endpoint \"%s\"",
-				   bgv_outbox->endpoints[slot].name),
+				   state.name),
 			errdetail(
 				"The webhook file does not list it. Undelivered alerts that are dropped: %d.",
-				bgv_outbox->endpoints[slot].pending));
+				state.pending));
 		bgv_http_cancel(slot);
 		bgv_outbox_strike_all(slot);
 		channels[slot] = (Channel){0};
-		BGV_LOCKED(bgv_outbox->endpoints[slot] = (BgvEndpointState){0});
+		bgv_outbox_set_endpoint(slot, &(BgvEndpointState){0});
 		bgv_state_changed();
 	}
 }
@@ -101,7 +105,7 @@ adopt(const BgvEndpoint *endpoint)
 		slot = slot_named("");
 	edited = channels[slot].endpoint != NULL &&
 			 channels[slot].endpoint->fingerprint != endpoint->fingerprint;
-	state = bgv_outbox->endpoints[slot];
+	state = bgv_outbox_endpoint(slot);
 	if (is_new || state.format != endpoint->format ||
 		state.min_severity != endpoint->min_severity)
 		bgv_state_changed();
@@ -113,12 +117,12 @@ adopt(const BgvEndpoint *endpoint)
 							state.format == BGV_FORMAT_PAGERDUTY &&
 							state.last_error[0] != '\0';
 	if (is_new)
-		state.tested = bgv_outbox->tests_started;
+		state.tested = bgv_outbox_tests().started;
 	BGV_COPY_TEXT(state.name, endpoint->name);
 	state.format = endpoint->format;
 	state.min_severity = endpoint->min_severity;
 	state.wants_passes = endpoint->wants_passes;
-	BGV_LOCKED(bgv_outbox->endpoints[slot] = state);
+	bgv_outbox_set_endpoint(slot, &state);
 	if (edited)
 		channels[slot].not_before_ms = 0;
 	channels[slot].endpoint = endpoint;
@@ -137,12 +141,11 @@ bgv_deliver_configure(void)
 		bgv_endpoints_read(bgv_settings.webhook_file, endpoints);
 
 	MemoryContextSwitchTo(callers_memory);
-	if (fault != NULL && strcmp(fault, bgv_shared->live.webhook_error) != 0)
+	if (bgv_notice_set(BGV_NOTICE_WEBHOOK_ERROR, fault ? fault : "") &&
+		fault != NULL)
 		ereport(WARNING, errcode(ERRCODE_CONFIG_FILE_ERROR),
 				errmsg("bgverify refused its webhook file: %s", fault),
 				errdetail("The endpoints that were last read stay in force."));
-	BGV_LOCKED(
-		BGV_COPY_TEXT(bgv_shared->live.webhook_error, fault ? fault : ""));
 	if (fault == NULL)
 	{
 		MemoryContext replaced = in_force;
@@ -159,7 +162,7 @@ bgv_deliver_configure(void)
 	publish_delivery_error();
 }
 
-/* Between half and all of a delay that doubles, so that nodes fall apart. */
+/* The delay doubles.  Jitter keeps many nodes from retrying all at once. */
 static double
 retry_delay_ms(int failures, int64 retry_after)
 {
@@ -175,13 +178,14 @@ retry_delay_ms(int failures, int64 retry_after)
 static void
 finish_test(const BgvHttpResult *result)
 {
-	BgvEndpointState *state = &bgv_outbox->endpoints[result->slot];
+	BgvEndpointState state = bgv_outbox_endpoint(result->slot);
 	Channel *channel = &channels[result->slot];
 
-	BGV_LOCKED((state->tested = channel->testing,
-				BGV_COPY_TEXT(state->test_error, result->error)));
+	state.tested = channel->testing;
+	BGV_COPY_TEXT(state.test_error, result->error);
+	bgv_outbox_set_endpoint(result->slot, &state);
 	channel->testing = 0;
-	if (result->error[0] == '\0' && state->format == BGV_FORMAT_PAGERDUTY)
+	if (result->error[0] == '\0' && state.format == BGV_FORMAT_PAGERDUTY)
 		bgv_outbox_add(&(BgvEvent){.type = BGV_EVENT_TEST, .resolves = true},
 					   bgv_endpoint_bit(result->slot));
 }
@@ -189,23 +193,24 @@ finish_test(const BgvHttpResult *result)
 static void
 take_result(const BgvHttpResult *result)
 {
-	BgvEndpointState *state = &bgv_outbox->endpoints[result->slot];
+	BgvEndpointState state = bgv_outbox_endpoint(result->slot);
 	Channel *channel = &channels[result->slot];
 	bool delivered = result->error[0] == '\0';
 	bool never_will_be =
-		result->status == 400 && state->format == BGV_FORMAT_PAGERDUTY;
-	TimestampTz now = GetCurrentTimestamp();
+		result->status == 400 && state.format == BGV_FORMAT_PAGERDUTY;
 
-	BGV_LOCKED((state->last_success = delivered ? now : state->last_success,
-				BGV_COPY_TEXT(state->last_error, result->error)));
+	if (delivered)
+		state.last_success = GetCurrentTimestamp();
+	BGV_COPY_TEXT(state.last_error, result->error);
+	bgv_outbox_set_endpoint(result->slot, &state);
 	if (delivered)
 	{
 		if (channel->failures > 0)
 			ereport(LOG,
 					errmsg("bgverify delivers alerts to endpoint \"%s\" again",
-						   state->name));
+						   state.name));
 		channel->failures = 0;
-		channel->not_before_ms = state->format == BGV_FORMAT_SLACK
+		channel->not_before_ms = state.format == BGV_FORMAT_SLACK
 									 ? bgv_clock_ms() + SLACK_PAUSE_MS
 									 : 0;
 	}
@@ -216,7 +221,7 @@ take_result(const BgvHttpResult *result)
 				WARNING, errcode(ERRCODE_CONNECTION_FAILURE),
 				errmsg(
 					"bgverify could not deliver an alert to endpoint \"%s\": %s",
-					state->name, result->error),
+					state.name, result->error),
 				never_will_be
 					? errdetail(
 						  "The service calls it invalid, so it is dropped.")
@@ -247,14 +252,15 @@ post(int slot, const BgvEvent *event)
 static void
 catch_up(int slot, double now)
 {
-	BgvEndpointState *state = &bgv_outbox->endpoints[slot];
-	bool refresh_due = state->format == BGV_FORMAT_ALERTMANAGER &&
+	BgvEndpointState state = bgv_outbox_endpoint(slot);
+	bool refresh_due = state.format == BGV_FORMAT_ALERTMANAGER &&
 					   now >= channels[slot].refresh_at_ms;
 
-	if (state->pending > 0 || !(state->needs_catch_up || refresh_due))
+	if (state.pending > 0 || !(state.needs_catch_up || refresh_due))
 		return;
-	bgv_announce_all_open(slot, !state->needs_catch_up);
-	BGV_LOCKED(state->needs_catch_up = false);
+	bgv_announce_all_open(slot, !state.needs_catch_up);
+	state.needs_catch_up = false;
+	bgv_outbox_set_endpoint(slot, &state);
 	channels[slot].refresh_at_ms = now + BGV_REFRESH_SECONDS * 1000;
 }
 
@@ -264,13 +270,13 @@ serve(int slot, int64 saved_serial, double now)
 {
 	Channel *channel = &channels[slot];
 	bool test_due =
-		bgv_outbox->endpoints[slot].tested < bgv_outbox->tests_started;
+		bgv_outbox_endpoint(slot).tested < bgv_outbox_tests().started;
 	const BgvEvent *event;
 
 	/* The state file knows its name, but no good file has been read since. */
 	if (channel->endpoint == NULL)
 	{
-		channel->testing = bgv_outbox->tests_started;
+		channel->testing = bgv_outbox_tests().started;
 		if (test_due)
 			finish_test(&(BgvHttpResult){
 				.slot = slot, .error = "the webhook file was refused"});
@@ -287,7 +293,7 @@ serve(int slot, int64 saved_serial, double now)
 		TimestampTz time = GetCurrentTimestamp();
 
 		/* A test is tried once, and goes ahead of whatever is stuck. */
-		channel->testing = bgv_outbox->tests_started;
+		channel->testing = bgv_outbox_tests().started;
 		post(slot, &(BgvEvent){.serial = time,
 							   .type = BGV_EVENT_TEST,
 							   .at = time,
@@ -307,20 +313,20 @@ bgv_deliver(int64 saved_serial)
 {
 	double next = bgv_clock_ms() + NOTHING_DUE_MS;
 	BgvHttpResult result;
-	int64 tests;
+	BgvTests tests;
 
 	while (bgv_http_next_result(&result))
 		take_result(&result);
-	BGV_LOCKED(tests = bgv_outbox->tests_requested);
-	if (tests != bgv_outbox->tests_started)
+	tests = bgv_outbox_tests();
+	if (tests.requested != tests.started)
 	{
 		bgv_deliver_configure();
-		BGV_LOCKED(bgv_outbox->tests_started = tests);
+		bgv_outbox_start_tests(tests.requested);
 	}
 	for (int slot = 0; slot < BGV_MAX_ENDPOINTS; slot++)
 	{
 		double due =
-			bgv_outbox->endpoints[slot].name[0] && !bgv_http_is_busy(slot)
+			bgv_outbox_endpoint(slot).name[0] && !bgv_http_is_busy(slot)
 				? serve(slot, saved_serial, bgv_clock_ms())
 				: next;
 

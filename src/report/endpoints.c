@@ -17,8 +17,8 @@
 #include "utils/formatting.h"
 #include "utils/guc.h"
 
-#include "report/endpoints.h"
 #include "io/ownfile.h"
+#include "report/endpoints.h"
 
 #define MAX_FILE_BYTES ((size_t) 256 * 1024)
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"

@@ -37,7 +37,7 @@ typedef struct Message
 char *
 bgv_event_id(const BgvEvent *event)
 {
-	return psprintf("msg_" INT64_FORMAT "_" INT64_FORMAT, bgv_shared->node.id,
+	return psprintf("msg_" INT64_FORMAT "_" INT64_FORMAT, bgv_node_id(),
 					event->serial);
 }
 
@@ -53,8 +53,8 @@ alert_key(const BgvEvent *event)
 {
 	if (is_about_findings(event))
 		return psprintf("bgverify-" INT64_FORMAT "-" INT64_FORMAT,
-						bgv_shared->node.id, event->subject);
-	return psprintf("bgverify-" INT64_FORMAT "-%s", bgv_shared->node.id,
+						bgv_node_id(), event->subject);
+	return psprintf("bgverify-" INT64_FORMAT "-%s", bgv_node_id(),
 					event->type == BGV_EVENT_TEST ? "test" : "health");
 }
 
@@ -213,7 +213,7 @@ write_pagerduty(StringInfo json, const Message *message,
 	bgv_json_time(json, "timestamp", event->at);
 	bgv_json_text(json, "component", "postgresql");
 	bgv_json_text(json, "class",
-				  message->count > 0 ? bgv_kind_names[message->findings[0].kind]
+				  message->count > 0 ? bgv_kinds[message->findings[0].kind].name
 									 : type_names[event->type]);
 	write_data(json, "custom_details", message);
 	bgv_json_close(json, '}');
@@ -262,9 +262,7 @@ bgv_format_event(const BgvEvent *event, const BgvEndpoint *endpoint)
 		message->count += bgv_store_get(event->finding_ids[i],
 										&message->findings[message->count]);
 	if (event->type == BGV_EVENT_PASS)
-		BGV_LOCKED(
-			message->pass =
-				bgv_shared->node.recent[event->subject % BGV_RECENT_PASSES]);
+		(void) bgv_finished_pass(event->subject, &message->pass);
 	message->headline = headline(message);
 
 	initStringInfo(&json);

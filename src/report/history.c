@@ -27,10 +27,11 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
-#include "report/history.h"
-#include "state/shared.h"
-#include "state/store.h"
 #include "db/transaction.h"
+#include "report/history.h"
+#include "settings.h"
+#include "state/passes.h"
+#include "state/store.h"
 #include "wait.h"
 
 #define ROWS_PER_TRANSACTION 200
@@ -72,21 +73,6 @@ is_unstored(const BgvFinding *finding, const void *unused)
 	return !finding->in_history;
 }
 
-static bool
-copy_unstored_pass(int *slot, BgvPass *pass)
-{
-	const BgvPass *recent = bgv_shared->node.recent;
-
-	LWLockAcquire(bgv_shared->lock, LW_SHARED);
-	while (*slot < BGV_RECENT_PASSES &&
-		   (recent[*slot].id == 0 || recent[*slot].in_history))
-		++*slot;
-	if (*slot < BGV_RECENT_PASSES)
-		*pass = recent[*slot];
-	LWLockRelease(bgv_shared->lock);
-	return (*slot)++ < BGV_RECENT_PASSES;
-}
-
 bool
 bgv_history_is_behind(void)
 {
@@ -95,7 +81,7 @@ bgv_history_is_behind(void)
 	int finding_cursor = 0;
 	int pass_cursor = 0;
 
-	return copy_unstored_pass(&pass_cursor, &pass) ||
+	return bgv_next_unstored_pass(&pass_cursor, &pass) ||
 		   bgv_store_next(&finding_cursor, is_unstored, NULL, &finding);
 }
 
@@ -203,7 +189,7 @@ write_findings(void *argument)
 		BgvRow row = {0};
 
 		bgv_row_text(&row, "node", bgv_node_name());
-		bgv_row_bigint(&row, "node_id", bgv_shared->node.id);
+		bgv_row_bigint(&row, "node_id", bgv_node_id());
 		bgv_finding_columns(&row, &finding);
 		bgv_finding_closing_columns(&row, &finding);
 		upsert(batch, "finding_history", "id", &row);
@@ -231,7 +217,7 @@ write_passes(void *argument)
 
 	begin_writing("pass_history");
 	for (batch->count = 0; batch->count < ROWS_PER_TRANSACTION &&
-						   copy_unstored_pass(&batch->cursor, &pass);
+						   bgv_next_unstored_pass(&batch->cursor, &pass);
 		 batch->count++)
 	{
 		BgvRow row = {0};
@@ -246,9 +232,7 @@ write_passes(void *argument)
 static void
 mark_pass_stored(const Batch *batch, int i)
 {
-	BgvPass *pass = &bgv_shared->node.recent[batch->ids[i] % BGV_RECENT_PASSES];
-
-	BGV_LOCKED(pass->in_history |= pass->id == batch->ids[i]);
+	bgv_mark_pass_stored(batch->ids[i]);
 }
 
 static ErrorData *
@@ -283,7 +267,7 @@ delete_expired(void *argument)
 	Datum values[] = {
 		TimestampTzGetDatum(bgv_seconds_after(GetCurrentTimestamp(),
 											  -bgv_settings.history_retention)),
-		Int64GetDatum(bgv_shared->node.id)};
+		Int64GetDatum(bgv_node_id())};
 
 	begin_writing(expiry->table);
 	if (SPI_execute_with_args(

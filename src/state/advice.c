@@ -7,7 +7,7 @@
  */
 #include "postgres.h"
 
-#include "access/xlog.h"
+#include "access/xlog_internal.h"
 #include "catalog/pg_class_d.h"
 #include "utils/builtins.h"
 
@@ -16,22 +16,6 @@
 
 #define RESTORE                                                                \
 	"Keep your backups from expiring, and restore from one that predates the damage or switch to a standby that verifies clean."
-
-static char *
-cluster_advice(const BgvFinding *finding)
-{
-	if (finding->kind == BGV_KIND_READ_ERROR)
-		return pstrdup(
-			"Files in this directory cannot be verified, and queries on them may fail. Check its permissions, its mount and the kernel log.");
-	if (strcmp(finding->path, "global/pg_control") == 0)
-		return pstrdup(
-			"The server cannot start with this file, so do not stop it. To write the file anew from memory, run: CHECKPOINT;");
-	if (finding->kind == BGV_KIND_COMMIT_LOG)
-		return pstrdup(
-			"Rows of the transactions in this file cannot be read. Restore the file from a backup or a standby; do not fill it with made-up values.");
-	return pstrdup(
-		"New sessions cannot find the system catalogs, so keep those that are open. Restore the file from a standby or a recent backup.");
-}
 
 static char *
 index_advice(const BgvFinding *finding)
@@ -82,9 +66,8 @@ table_advice(const BgvFinding *finding)
 		return psprintf(
 			"Rows of this materialized view may be unreadable or missing. To compute them again, run: REFRESH MATERIALIZED VIEW %s;",
 			table);
-	if (finding->kind == BGV_KIND_FUTURE_LSN)
-		return pstrdup(
-			"This file is from a later state of the cluster, or WAL was reset, so rows may be wrong and writing them may stop the server. " RESTORE);
+	if (bgv_kinds[finding->kind].table_advice != NULL)
+		return psprintf("%s " RESTORE, bgv_kinds[finding->kind].table_advice);
 	return pstrdup(
 		"Rows may be unreadable, wrong or missing; bgverify.affected_rows() lists those of a damaged page. " RESTORE);
 }
@@ -112,12 +95,14 @@ bgv_finding_advice(const BgvFinding *finding, bool repairable)
 {
 	if (finding->source == BGV_SOURCE_OVERFLOW)
 		return pstrdup("The storage is probably failing as a whole. " RESTORE);
-	if (finding->source == BGV_SOURCE_CLUSTER)
-		return cluster_advice(finding);
-	if (finding->kind == BGV_KIND_ORPHAN_FILE)
+	if (strcmp(finding->path, XLOG_CONTROL_FILE) == 0)
 		return pstrdup(
-			"No relation uses this file, so it only takes space; a crash can leave such files. If the catalogs verify clean, move it out of the data directory.");
-	if (RecoveryInProgress() && finding->fork.fork != FSM_FORKNUM)
+			"The server cannot start with this file, so do not stop it. To write the file anew from memory, run: CHECKPOINT;");
+	if (!bgv_sources[finding->source].in_relation)
+		return pstrdup(bgv_kinds[finding->kind].file_advice != NULL
+						   ? bgv_kinds[finding->kind].file_advice
+						   : RESTORE);
+	if (!bgv_node_can_repair() && finding->fork.fork != FSM_FORKNUM)
 		return pstrdup(
 			"This standby's copy is damaged, so do not promote it or take backups from it. Check that the primary verifies clean, then rebuild the standby with pg_basebackup.");
 	if (repairable)

@@ -154,26 +154,26 @@ code_pass(Codec *codec, BgvPass *pass)
 }
 
 static void
-code_node(Codec *codec, BgvPassState *node)
+code_passes(Codec *codec, BgvPassState *passes)
 {
-	NUMBER(node->id);
-	NUMBER(node->created_at);
+	NUMBER(passes->node_id);
+	NUMBER(passes->created_at);
 	if (codec->version >= 2)
-		FLAG(node->lacked_checksums);
-	FLAG(node->paused);
-	FLAG(node->start_requested);
-	NUMBER(node->last_pass_id);
-	NUMBER(node->last_started);
-	NUMBER(node->last_complete);
-	NUMBER(node->last_deep);
-	NUMBER(node->passes_finished);
-	NUMBER(node->pages_verified);
-	TEXT(node->deep_missing);
-	code_pass(codec, &node->current);
-	code_pass(codec, &node->suspended);
-	code_pass(codec, &node->last);
+		FLAG(passes->lacked_checksums);
+	FLAG(passes->paused);
+	FLAG(passes->start_requested);
+	NUMBER(passes->last_pass_id);
+	NUMBER(passes->last_started);
+	NUMBER(passes->last_complete);
+	NUMBER(passes->last_deep);
+	NUMBER(passes->passes_finished);
+	NUMBER(passes->pages_verified);
+	TEXT(passes->deep_missing);
+	code_pass(codec, &passes->current);
+	code_pass(codec, &passes->suspended);
+	code_pass(codec, &passes->last);
 	for (int i = 0; i < BGV_RECENT_PASSES; i++)
-		code_pass(codec, &node->recent[i]);
+		code_pass(codec, &passes->recent[i]);
 }
 
 static void
@@ -268,7 +268,7 @@ static void
 code_state(Codec *codec, BgvSavedState *state)
 {
 	state->identity = code_word(codec, state->identity);
-	code_node(codec, &state->node);
+	code_passes(codec, &state->passes);
 	code_outbox(codec, &state->outbox);
 	UP_TO(state->suspect_count, BGV_MAX_SUSPECTS);
 	for (int i = 0; i < state->suspect_count && !codec->failed; i++)

@@ -10,13 +10,13 @@
 #include "state/outbox.h"
 #include "state/suspects.h"
 
-#define BGV_STATE_VERSION 2
+#define BGV_STATE_VERSION 3
 
 /* Large, but only as much of it is touched as is in use. */
 typedef struct BgvSavedState
 {
 	uint32 identity; /* of the directory that it was written in */
-	BgvPassState node;
+	BgvPassState passes;
 	BgvOutbox outbox;
 	int suspect_count;
 	BgvSuspect suspects[BGV_MAX_SUSPECTS];

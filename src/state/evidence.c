@@ -12,13 +12,25 @@
 
 #include "storage/fd.h"
 
-#include "state/evidence.h"
-#include "state/shared.h"
-#include "state/store.h"
 #include "io/ownfile.h"
+#include "state/evidence.h"
+#include "state/store.h"
 
 #define EVIDENCE_DIRECTORY BGV_DIRECTORY "/evidence"
 #define MAX_PAGES 1024
+
+/* How many are kept, as last counted by the reporter and added to since. */
+static pg_atomic_uint32 *pages_kept;
+
+static void
+attach(void *memory, LWLock *lock)
+{
+	pages_kept = memory;
+	pg_atomic_init_u32(pages_kept, 0);
+}
+
+const BgvSharedArea bgv_evidence_area = {
+	"bgverify evidence", sizeof(pg_atomic_uint32), .attach = attach};
 
 static char *
 path_of(const BgvEvidence *evidence)
@@ -32,12 +44,11 @@ void
 bgv_evidence_keep(int64 finding_id, BlockNumber block, const char *page)
 {
 	char *path = path_of(&(BgvEvidence){finding_id, block});
-	bool room;
+
 	bool kept = false;
 	int fd;
 
-	BGV_LOCKED(room = bgv_shared->live.evidence_pages++ < MAX_PAGES);
-	if (room)
+	if ((int) pg_atomic_fetch_add_u32(pages_kept, 1) < MAX_PAGES)
 	{
 		(void) MakePGDirectory(BGV_DIRECTORY);
 		(void) MakePGDirectory(EVIDENCE_DIRECTORY);
@@ -51,7 +62,7 @@ bgv_evidence_keep(int64 finding_id, BlockNumber block, const char *page)
 		}
 	}
 	if (!kept)
-		BGV_LOCKED(bgv_shared->live.evidence_pages--);
+		pg_atomic_fetch_sub_u32(pages_kept, 1);
 	pfree(path);
 }
 
@@ -119,7 +130,7 @@ bgv_evidence_prune(void)
 			!bgv_finding_is_open(&finding))
 			left -= unlink(path_of(&list[i])) == 0;
 	}
-	BGV_LOCKED(bgv_shared->live.evidence_pages = left);
+	pg_atomic_write_u32(pages_kept, left);
 }
 
 /* Finding ids start again, so the old pages would be taken for new ones. */

@@ -5,6 +5,7 @@
 #ifndef BGV_EVIDENCE_H
 #define BGV_EVIDENCE_H
 
+#include "shmem.h"
 #include "state/finding.h"
 
 #define BGV_EVIDENCE_PER_FINDING 16
@@ -14,6 +15,8 @@ typedef struct BgvEvidence
 	int64 finding_id;
 	BlockNumber block;
 } BgvEvidence;
+
+extern const BgvSharedArea bgv_evidence_area;
 
 extern void bgv_evidence_keep(int64 finding_id, BlockNumber block,
 							  const char *page);

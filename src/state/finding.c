@@ -7,48 +7,26 @@
 
 #include "catalog/pg_type_d.h"
 
-#include "state/finding.h"
 #include "io/buffers.h"
 #include "io/walposition.h"
+#include "state/finding.h"
 
-const char *const bgv_severity_names[] = {"info", "warning", "error"};
-
-const char *const bgv_kind_names[] = {
-	"checksum",	  "header",		 "read_error", "zeroed_page", "missing_file",
-	"file_size",  "future_lsn",	 "lost_write", "structure",	  "control_file",
-	"commit_log", "orphan_file", "heap",	   "index",		  "visibility_map",
+const char *const bgv_closed_reason_names[] = {
+	[BGV_STILL_OPEN] = "",
+	[BGV_CLOSED_VERIFIED] = "verified",
+	[BGV_CLOSED_DROPPED] = "dropped",
+	[BGV_CLOSED_REPAIRED] = "repaired",
+	[BGV_CLOSED_MERGED] = "merged",
 };
 
-const char *const bgv_closed_reason_names[] = {"", "verified", "dropped",
-											   "repaired", "merged"};
-
-static const char *const kind_phrases[BGV_KINDS] = {
-	"checksum failure",
-	"invalid page header",
-	"read error",
-	"zeroed page",
-	"missing file",
-	"wrong file size",
-	"LSN beyond the end of WAL",
-	"lost write",
-	"invalid page structure",
-	"damaged control file",
-	"missing transaction status",
-	"orphan file",
-	"damaged rows",
-	"damaged index",
-	"wrong visibility map",
-};
-
-/* A crash can tear a page of either map, and the server zeroes it on read. */
 static BgvSeverity
 usual_severity(BgvKind kind, ForkNumber fork)
 {
-	if (kind == BGV_KIND_READ_ERROR || kind == BGV_KIND_VISIBILITY_MAP)
-		return BGV_ERROR;
-	if (kind == BGV_KIND_ORPHAN_FILE || fork == FSM_FORKNUM)
+	if (bgv_kinds[kind].milder_in_maps && fork == FSM_FORKNUM)
 		return BGV_INFO;
-	return fork == VISIBILITYMAP_FORKNUM ? BGV_WARNING : BGV_ERROR;
+	if (bgv_kinds[kind].milder_in_maps && fork == VISIBILITYMAP_FORKNUM)
+		return BGV_WARNING;
+	return bgv_kinds[kind].severity;
 }
 
 void
@@ -76,12 +54,19 @@ bgv_finding_set_blocks(BgvFinding *finding, BlockNumber first, BlockNumber last)
 						 finding->path);
 }
 
+/* A repair writes WAL, which a standby cannot. */
+bool
+bgv_node_can_repair(void)
+{
+	return !RecoveryInProgress();
+}
+
 /* Proving a copy takes I/O, so this only sees that the proven one is there. */
 bool
 bgv_finding_is_repairable(const BgvFinding *finding)
 {
 	if (finding->copy == BGV_COPY_NONE || !bgv_finding_is_open(finding) ||
-		RecoveryInProgress())
+		!bgv_node_can_repair())
 		return false;
 	if (finding->copy == BGV_COPY_CACHE)
 		return bgv_page_is_cached(&finding->fork, finding->first);
@@ -99,7 +84,7 @@ bgv_finding_summary(const BgvFinding *finding)
 	initStringInfo(&text);
 	if (finding->source == BGV_SOURCE_OVERFLOW)
 		return pstrdup("damage in more files than can be listed");
-	appendStringInfo(&text, "%s in %s", kind_phrases[finding->kind],
+	appendStringInfo(&text, "%s in %s", bgv_kinds[finding->kind].phrase,
 					 names->relation[0] ? names->relation : finding->path);
 	if (names->relation[0] && finding->fork.fork != MAIN_FORKNUM)
 		appendStringInfo(&text, " (%s)", forkNames[finding->fork.fork]);
@@ -124,7 +109,7 @@ bgv_finding_columns(BgvRow *row, const BgvFinding *finding)
 
 	bgv_row_bigint(row, "id", finding->id);
 	bgv_row_text(row, "severity", bgv_severity_names[finding->severity]);
-	bgv_row_text(row, "kind", bgv_kind_names[finding->kind]);
+	bgv_row_text(row, "kind", bgv_kinds[finding->kind].name);
 	bgv_row_text(row, "datname", finding->names.datname);
 	bgv_row_text(row, "relation", finding->names.relation);
 	bgv_row_text(row, "table_name", finding->names.table_name);

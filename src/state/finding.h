@@ -8,50 +8,10 @@
 
 #include "access/xlogdefs.h"
 
-#include "state/row.h"
 #include "io/relfile.h"
-
-typedef enum BgvSeverity
-{
-	BGV_INFO,
-	BGV_WARNING,
-	BGV_ERROR,
-	BGV_SEVERITIES
-} BgvSeverity;
-
-typedef enum BgvKind
-{
-	BGV_KIND_CHECKSUM,
-	BGV_KIND_HEADER,
-	BGV_KIND_READ_ERROR,
-	BGV_KIND_ZEROED_PAGE,
-	BGV_KIND_MISSING_FILE,
-	BGV_KIND_FILE_SIZE,
-	BGV_KIND_FUTURE_LSN,
-	BGV_KIND_LOST_WRITE,
-	BGV_KIND_STRUCTURE,
-	BGV_KIND_CONTROL_FILE,
-	BGV_KIND_COMMIT_LOG,
-	BGV_KIND_ORPHAN_FILE,
-	BGV_KIND_HEAP,
-	BGV_KIND_INDEX,
-	BGV_KIND_VISIBILITY_MAP,
-	BGV_KINDS
-} BgvKind;
-
-/* The check that found it, and that can therefore tell when it is gone. */
-typedef enum BgvSource
-{
-	BGV_SOURCE_PAGES,
-	BGV_SOURCE_TAIL,
-	BGV_SOURCE_SEGMENTS,
-	BGV_SOURCE_ORPHANS,
-	BGV_SOURCE_CLUSTER, /* directories, and files that are not relations */
-	BGV_SOURCE_DEEP,
-	BGV_SOURCE_CRASH,	 /* a deep check crashed its process */
-	BGV_SOURCE_OVERFLOW, /* stands for all that found no room */
-	BGV_SOURCES
-} BgvSource;
+#include "state/kinds.h"
+#include "state/row.h"
+#include "text.h"
 
 typedef enum BgvClosedReason
 {
@@ -72,7 +32,6 @@ typedef enum BgvCopy
 } BgvCopy;
 
 #define BGV_QUALIFIED_NAME_SIZE (4 * NAMEDATALEN + 8)
-#define BGV_SENTENCE_SIZE 256
 
 /* Whose file it is.  Left empty when the catalog cannot be read. */
 typedef struct BgvNames
@@ -122,8 +81,6 @@ typedef struct BgvFinding
 	char note[BGV_SENTENCE_SIZE];
 } BgvFinding;
 
-extern const char *const bgv_severity_names[BGV_SEVERITIES];
-extern const char *const bgv_kind_names[BGV_KINDS];
 extern const char *const bgv_closed_reason_names[BGV_CLOSED_REASONS];
 
 extern void bgv_finding_init(BgvFinding *finding, BgvKind kind,
@@ -131,6 +88,7 @@ extern void bgv_finding_init(BgvFinding *finding, BgvKind kind,
 							 BlockNumber first, BlockNumber last);
 extern void bgv_finding_set_blocks(BgvFinding *finding, BlockNumber first,
 								   BlockNumber last);
+extern bool bgv_node_can_repair(void);
 extern bool bgv_finding_is_repairable(const BgvFinding *finding);
 extern char *bgv_finding_summary(const BgvFinding *finding);
 extern void bgv_finding_columns(BgvRow *row, const BgvFinding *finding);

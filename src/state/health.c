@@ -15,7 +15,12 @@
 #define STOPPED_AFTER_SECONDS 30
 #define STOPPED_AFTER_FAILURES 5
 
-const char *const bgv_health_names[] = {"ok", "unknown", "warning", "corrupt"};
+const char *const bgv_health_names[] = {
+	[BGV_HEALTH_OK] = "ok",
+	[BGV_HEALTH_UNKNOWN] = "unknown",
+	[BGV_HEALTH_WARNING] = "warning",
+	[BGV_HEALTH_CORRUPT] = "corrupt",
+};
 
 const char *
 bgv_role_name(void)
@@ -23,33 +28,14 @@ bgv_role_name(void)
 	return RecoveryInProgress() ? "standby" : "primary";
 }
 
-/* The last complete pass, or the first start.  All but the sweeper lock. */
-TimestampTz
-bgv_covered_since(void)
-{
-	return Max(bgv_shared->node.last_complete, bgv_shared->node.created_at);
-}
-
 void
 bgv_status_read(BgvStatus *status)
 {
-	const BgvPassState *node = &bgv_shared->node;
-
 	status->findings = bgv_store_counts();
-	LWLockAcquire(bgv_shared->lock, LW_SHARED);
-	status->live = bgv_shared->live;
-	status->current = node->current;
-	status->last = node->last;
-	status->paused = node->paused;
-	status->start_requested = node->start_requested;
-	status->last_started = node->last_started;
-	status->last_complete = node->last_complete;
-	status->covered_since = bgv_covered_since();
-	status->passes_finished = node->passes_finished;
-	status->pages_verified =
-		node->pages_verified + node->current.pages_verified;
-	strlcpy(status->deep_missing, node->deep_missing, BGV_SENTENCE_SIZE);
-	LWLockRelease(bgv_shared->lock);
+	bgv_passes_summarize(&status->passes);
+	status->progress = bgv_progress_read();
+	status->workers = bgv_workers_read();
+	bgv_notices_read(status->notices);
 	status->now = GetCurrentTimestamp();
 }
 
@@ -63,15 +49,15 @@ bgv_is_overdue(TimestampTz covered_since, TimestampTz now)
 static bool
 has_stalled(const BgvStatus *status)
 {
-	return status->now > bgv_seconds_after(status->live.heartbeat,
+	return status->now > bgv_seconds_after(status->workers.heartbeat,
 										   STOPPED_AFTER_SECONDS) ||
-		   status->live.sweeper_failures >= STOPPED_AFTER_FAILURES;
+		   status->workers.sweeper_failures >= STOPPED_AFTER_FAILURES;
 }
 
 bool
 bgv_status_is_stopped(const BgvStatus *status)
 {
-	return status->live.sweeper.pid == 0 || has_stalled(status);
+	return status->workers.pids[BGV_SWEEPER] == 0 || has_stalled(status);
 }
 
 /* When a pass will next start or resume unasked, or 0 for never. */
@@ -79,26 +65,26 @@ TimestampTz
 bgv_status_next_pass(const BgvStatus *status)
 {
 	bool unfinished =
-		status->current.id != 0 && status->live.readers[0].pid == 0;
+		status->passes.current.id != 0 && !status->progress.pass_is_running;
 	TimestampTz due = status->now;
 	TimestampTz opens;
 
-	if (status->paused)
+	if (status->passes.paused)
 		return 0;
-	if (status->start_requested ||
-		(unfinished && status->current.trigger != BGV_TRIGGER_SCHEDULE))
+	if (status->passes.start_requested ||
+		(unfinished && status->passes.current.trigger != BGV_TRIGGER_SCHEDULE))
 		return due;
 	if (!bgv_settings.enabled)
 		return 0;
 
 	/* A start in the future means that the clock was set back. */
-	if (!unfinished && status->last_started != 0 &&
-		status->last_started <= status->now)
-		due = Max(due, bgv_seconds_after(status->last_started,
+	if (!unfinished && status->passes.last_started != 0 &&
+		status->passes.last_started <= status->now)
+		due = Max(due, bgv_seconds_after(status->passes.last_started,
 										 bgv_settings.pass_interval));
 	opens = bgv_window_opens(due);
-	if (bgv_is_overdue(status->covered_since, opens))
-		return Max(due, bgv_seconds_after(status->covered_since,
+	if (bgv_is_overdue(status->passes.covered_since, opens))
+		return Max(due, bgv_seconds_after(status->passes.covered_since,
 										  bgv_settings.overdue_after));
 	return opens;
 }
@@ -109,14 +95,14 @@ bgv_status_next_pass(const BgvStatus *status)
 BgvTrouble
 bgv_status_trouble(const BgvStatus *status, const char **reason)
 {
-	const BgvPass *last = &status->last;
+	const BgvPass *last = &status->passes.last;
 
 	if (has_stalled(status))
 	{
 		*reason = STOPPED_REASON;
 		return BGV_TROUBLE_STOPPED;
 	}
-	if (bgv_is_overdue(status->covered_since, status->now))
+	if (bgv_is_overdue(status->passes.covered_since, status->now))
 	{
 		*reason =
 			"A pass is overdue: none has completed within bgverify.overdue_after.";
@@ -141,29 +127,31 @@ open_findings_reason(int count, const char *severity)
 static const char *
 warning_reason(const BgvStatus *status)
 {
-	const BgvLive *live = &status->live;
+
 	const char *reason;
 
 	if (status->findings.open[BGV_WARNING] > 0)
 		return open_findings_reason(status->findings.open[BGV_WARNING],
 									"warning");
-	if (live->sweeper.pid == 0)
+	if (status->workers.pids[BGV_SWEEPER] == 0)
 		return STOPPED_REASON;
 	if (bgv_status_trouble(status, &reason) != BGV_TROUBLE_NONE)
 		return reason;
-	if (live->reporter.pid == 0)
+	if (status->workers.pids[BGV_REPORTER] == 0)
 		return "The worker that saves findings and sends alerts has stopped; see the server log.";
-	if (live->webhook_error[0])
+	if (status->notices[BGV_NOTICE_WEBHOOK_ERROR][0])
 		return psprintf("The webhook file was refused: %s.",
-						live->webhook_error);
-	if (live->delivery_error[0])
+						status->notices[BGV_NOTICE_WEBHOOK_ERROR]);
+	if (status->notices[BGV_NOTICE_DELIVERY_ERROR][0])
 		return psprintf("Alerts cannot be delivered: %s.",
-						live->delivery_error);
-	if (live->state_error[0])
+						status->notices[BGV_NOTICE_DELIVERY_ERROR]);
+	if (status->notices[BGV_NOTICE_STATE_ERROR][0])
 		return psprintf("Findings would not survive a restart: %s.",
-						live->state_error);
-	if (live->state_damage[0] && status->last_complete == 0)
-		return psprintf("Earlier findings were lost: %s.", live->state_damage);
+						status->notices[BGV_NOTICE_STATE_ERROR]);
+	if (status->notices[BGV_NOTICE_STATE_DAMAGE][0] &&
+		status->passes.last_complete == 0)
+		return psprintf("Earlier findings were lost: %s.",
+						status->notices[BGV_NOTICE_STATE_DAMAGE]);
 	if (!DataChecksumsEnabled())
 		return "Data checksums are off, so only page headers and structure are checked; to get them, stop the server and run \"pg_checksums --enable\" on its data directory.";
 	return NULL;
@@ -181,13 +169,13 @@ bgv_status_health(const BgvStatus *status, const char **reason)
 	*reason = warning_reason(status);
 	if (*reason != NULL)
 		return BGV_HEALTH_WARNING;
-	if (status->last_complete == 0)
+	if (status->passes.last_complete == 0)
 	{
 		*reason = "No pass has completed yet.";
 		return BGV_HEALTH_UNKNOWN;
 	}
 	*reason =
-		status->last.pages_excluded > 0
+		status->passes.last.pages_excluded > 0
 			? "No damage is known, but some data is excluded from verification."
 			: "No damage is known.";
 	return BGV_HEALTH_OK;

@@ -5,11 +5,11 @@
 #ifndef BGV_HEALTH_H
 #define BGV_HEALTH_H
 
-#include "state/shared.h"
+#include "state/notices.h"
+#include "state/passes.h"
+#include "state/progress.h"
 #include "state/store.h"
-
-/* The sweeper shows that it lives at least this often. */
-#define BGV_HEARTBEAT_MS 5000
+#include "state/workers.h"
 
 typedef enum BgvHealth
 {
@@ -33,24 +33,17 @@ typedef enum BgvTrouble
 typedef struct BgvStatus
 {
 	TimestampTz now;
-	BgvLive live;
 	BgvFindingCounts findings;
-	BgvPass current;
-	BgvPass last;
-	bool paused;
-	bool start_requested;
-	TimestampTz last_started;
-	TimestampTz last_complete;
-	TimestampTz covered_since;
-	int64 passes_finished;
-	int64 pages_verified;
-	char deep_missing[BGV_SENTENCE_SIZE];
+	BgvPassSummary passes;
+	BgvProgress progress;
+	BgvWorkers workers;
+	BgvNotices notices;
 } BgvStatus;
 
 extern const char *const bgv_health_names[BGV_HEALTHS];
 
 extern const char *bgv_role_name(void);
-extern TimestampTz bgv_covered_since(void);
+
 extern void bgv_status_read(BgvStatus *status);
 extern bool bgv_is_overdue(TimestampTz covered_since, TimestampTz now);
 extern bool bgv_status_is_stopped(const BgvStatus *status);

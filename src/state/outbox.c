@@ -1,23 +1,139 @@
 /*
  * outbox.c
- *	  The bounded queue of undelivered events.  Runs in the reporter.
+ *	  The bounded queue of undelivered events, and the state of each endpoint.
+ *
+ * Only the reporter changes them, and only it reads the events, so it needs
+ * the lock only to change what sessions read: the endpoints and the counts.
  */
 #include "postgres.h"
 
 #include "utils/timestamp.h"
 
+#include "state/changes.h"
 #include "state/outbox.h"
 
-BgvOutbox *bgv_outbox;
+typedef struct Shared
+{
+	BgvTests tests;
+	int published_count;
+	BgvOutbox outbox;
+} Shared;
 
-const char *const bgv_format_names[] = {"json", "slack", "pagerduty",
-										"alertmanager"};
+static Shared *shared;
+static BgvOutbox *outbox;
+static LWLock *lock;
+
+const char *const bgv_format_names[] = {
+	[BGV_FORMAT_JSON] = "json",
+	[BGV_FORMAT_SLACK] = "slack",
+	[BGV_FORMAT_PAGERDUTY] = "pagerduty",
+	[BGV_FORMAT_ALERTMANAGER] = "alertmanager",
+};
+
+static void
+attach(void *memory, LWLock *area_lock)
+{
+	shared = memory;
+	lock = area_lock;
+	outbox = &shared->outbox;
+}
+
+const BgvSharedArea bgv_outbox_area = {"bgverify outbox", sizeof(Shared),
+									   offsetof(Shared, outbox.events), attach};
+
+/* Runs in the postmaster, before any other process exists. */
+void
+bgv_outbox_restore(const BgvOutbox *saved)
+{
+	memcpy(outbox, saved,
+		   offsetof(BgvOutbox, events) + saved->count * sizeof(BgvEvent));
+	shared->published_count = saved->count;
+}
+
+/* Copies what is to be saved. */
+void
+bgv_outbox_copy(BgvOutbox *copy)
+{
+	memcpy(copy, outbox, offsetof(BgvOutbox, count));
+	copy->count = 0;
+	for (int i = 0; i < outbox->count; i++)
+	{
+		if (!outbox->events[i].refresh)
+			copy->events[copy->count++] = outbox->events[i];
+	}
+}
+
+BgvEndpointState
+bgv_outbox_endpoint(int endpoint)
+{
+	BgvEndpointState state;
+
+	BGV_LOCKED(lock, state = outbox->endpoints[endpoint]);
+	return state;
+}
+
+/* Its count of pending events is the queue's to keep. */
+void
+bgv_outbox_set_endpoint(int endpoint, const BgvEndpointState *state)
+{
+	BgvEndpointState changed = *state;
+
+	changed.pending = outbox->endpoints[endpoint].pending;
+	BGV_LOCKED(lock, outbox->endpoints[endpoint] = changed);
+}
+
+int
+bgv_outbox_count(void)
+{
+	return *(volatile int *) &shared->published_count;
+}
+
+BgvTests
+bgv_outbox_tests(void)
+{
+	BgvTests tests;
+
+	BGV_LOCKED(lock, tests = shared->tests);
+	return tests;
+}
+
+/* Returns the number of the request. */
+int64
+bgv_outbox_request_test(void)
+{
+	int64 request;
+
+	BGV_LOCKED(lock, request = ++shared->tests.requested);
+	bgv_worker_wake(BGV_REPORTER);
+	return request;
+}
 
 void
-bgv_outbox_init(void)
+bgv_outbox_start_tests(int64 requested)
 {
-	bgv_outbox = bgv_shared_allocate("bgverify outbox", sizeof(BgvOutbox),
-									 offsetof(BgvOutbox, events));
+	BGV_LOCKED(lock, shared->tests.started = requested);
+}
+
+int64
+bgv_outbox_last_serial(void)
+{
+	return outbox->last_serial;
+}
+
+/* As last announced. */
+BgvTrouble
+bgv_outbox_trouble(TimestampTz *since)
+{
+	*since = outbox->trouble_since;
+	return outbox->trouble;
+}
+
+void
+bgv_outbox_set_trouble(BgvTrouble trouble, TimestampTz since)
+{
+	outbox->trouble = trouble;
+	outbox->trouble_since = since;
+	bgv_state_changed();
 }
 
 static bool
@@ -39,14 +155,14 @@ wants(const BgvEndpointState *endpoint, const BgvEvent *event)
 }
 
 /* The endpoints that want this event. */
-uint32
-bgv_outbox_audience(const BgvEvent *event)
+static uint32
+audience_of(const BgvEvent *event)
 {
 	uint32 audience = 0;
 
 	for (int i = 0; i < BGV_MAX_ENDPOINTS; i++)
 	{
-		if (wants(&bgv_outbox->endpoints[i], event))
+		if (wants(&outbox->endpoints[i], event))
 			audience |= bgv_endpoint_bit(i);
 	}
 	return audience;
@@ -59,39 +175,39 @@ bgv_outbox_recount(void)
 	int pending[BGV_MAX_ENDPOINTS] = {0};
 	int kept = 0;
 
-	for (int i = 0; i < bgv_outbox->count; i++)
+	for (int i = 0; i < outbox->count; i++)
 	{
-		const BgvEvent *event = &bgv_outbox->events[i];
+		const BgvEvent *event = &outbox->events[i];
 
 		for (int e = 0;
 			 e < BGV_MAX_ENDPOINTS && event->pending >= bgv_endpoint_bit(e);
 			 e++)
 			pending[e] += (event->pending & bgv_endpoint_bit(e)) != 0;
 		if (event->pending != 0 && kept++ != i)
-			bgv_outbox->events[kept - 1] = *event;
+			outbox->events[kept - 1] = *event;
 	}
-	bgv_outbox->count = kept;
-	LWLockAcquire(bgv_shared->lock, LW_EXCLUSIVE);
+	outbox->count = kept;
+	LWLockAcquire(lock, LW_EXCLUSIVE);
 	for (int e = 0; e < BGV_MAX_ENDPOINTS; e++)
-		bgv_outbox->endpoints[e].pending = pending[e];
-	bgv_shared->live.alerts_pending = kept;
-	LWLockRelease(bgv_shared->lock);
+		outbox->endpoints[e].pending = pending[e];
+	shared->published_count = kept;
+	LWLockRelease(lock);
 }
 
 /* Those that miss an event are told of all that is open once they are back. */
 static void
 drop_oldest(void)
 {
-	BgvEvent *oldest = &bgv_outbox->events[0];
+	BgvEvent *oldest = &outbox->events[0];
 
 	for (int e = 0; e < BGV_MAX_ENDPOINTS; e++)
 	{
-		BgvEndpointState *endpoint = &bgv_outbox->endpoints[e];
+		BgvEndpointState *endpoint = &outbox->endpoints[e];
 
 		if (!(oldest->pending & bgv_endpoint_bit(e)) ||
 			endpoint->needs_catch_up || oldest->refresh)
 			continue;
-		BGV_LOCKED(endpoint->needs_catch_up = true);
+		BGV_LOCKED(lock, endpoint->needs_catch_up = true);
 		ereport(
 			WARNING,
 			errmsg(
@@ -108,24 +224,24 @@ drop_oldest(void)
 void
 bgv_outbox_add(BgvEvent *event, uint32 endpoints)
 {
-	event->pending = endpoints & bgv_outbox_audience(event);
+	event->pending = endpoints & audience_of(event);
 	if (event->pending == 0)
 		return;
 
 	/* A dead man's switch needs only the latest pass. */
-	for (int i = 0; i < bgv_outbox->count && event->type == BGV_EVENT_PASS; i++)
+	for (int i = 0; i < outbox->count && event->type == BGV_EVENT_PASS; i++)
 	{
-		if (bgv_outbox->events[i].type == BGV_EVENT_PASS)
-			bgv_outbox->events[i].pending = 0;
+		if (outbox->events[i].type == BGV_EVENT_PASS)
+			outbox->events[i].pending = 0;
 	}
-	if (bgv_outbox->count == BGV_MAX_EVENTS)
+	if (outbox->count == BGV_MAX_EVENTS)
 		drop_oldest();
 
 	/* From the clock, so that no id returns after a crash or a restore. */
 	event->at = GetCurrentTimestamp();
-	event->serial = bgv_outbox->last_serial =
-		Max(bgv_outbox->last_serial + 1, event->at);
-	bgv_outbox->events[bgv_outbox->count++] = *event;
+	event->serial = outbox->last_serial =
+		Max(outbox->last_serial + 1, event->at);
+	outbox->events[outbox->count++] = *event;
 	bgv_outbox_recount();
 	if (!event->refresh)
 		bgv_state_changed();
@@ -134,10 +250,10 @@ bgv_outbox_add(BgvEvent *event, uint32 endpoints)
 const BgvEvent *
 bgv_outbox_next(int endpoint)
 {
-	for (int i = 0; i < bgv_outbox->count; i++)
+	for (int i = 0; i < outbox->count; i++)
 	{
-		if (bgv_outbox->events[i].pending & bgv_endpoint_bit(endpoint))
-			return &bgv_outbox->events[i];
+		if (outbox->events[i].pending & bgv_endpoint_bit(endpoint))
+			return &outbox->events[i];
 	}
 	return NULL;
 }
@@ -145,8 +261,8 @@ bgv_outbox_next(int endpoint)
 static void
 strike(int endpoint, int64 first_serial, int64 last_serial)
 {
-	for (BgvEvent *event = bgv_outbox->events;
-		 event < bgv_outbox->events + bgv_outbox->count; event++)
+	for (BgvEvent *event = outbox->events;
+		 event < outbox->events + outbox->count; event++)
 	{
 		if (event->serial < first_serial || event->serial > last_serial)
 			continue;

@@ -68,14 +68,10 @@ typedef struct BgvEndpointState
 	char test_error[BGV_SENTENCE_SIZE];
 } BgvEndpointState;
 
-/*
- * Only the reporter writes here, and only it reads the events.  It changes
- * endpoints and tests under bgv_shared->lock.
- */
+/* As the state file keeps it. */
 typedef struct BgvOutbox
 {
-	int64 tests_requested;
-	int64 tests_started;
+
 	BgvEndpointState endpoints[BGV_MAX_ENDPOINTS];
 	BgvTrouble trouble; /* as last announced */
 	TimestampTz trouble_since;
@@ -84,11 +80,33 @@ typedef struct BgvOutbox
 	BgvEvent events[BGV_MAX_EVENTS];
 } BgvOutbox;
 
-extern BgvOutbox *bgv_outbox;
+/* Counts of the calls of test_alert(). */
+typedef struct BgvTests
+{
+	int64 requested;
+	int64 started;
+} BgvTests;
+
+extern const BgvSharedArea bgv_outbox_area;
 extern const char *const bgv_format_names[BGV_FORMATS];
 
-extern void bgv_outbox_init(void);
-extern uint32 bgv_outbox_audience(const BgvEvent *event);
+extern BgvEndpointState bgv_outbox_endpoint(int endpoint);
+extern int bgv_outbox_count(void);
+extern BgvTests bgv_outbox_tests(void);
+extern int64 bgv_outbox_request_test(void);
+
+/* For the postmaster. */
+extern void bgv_outbox_restore(const BgvOutbox *saved);
+
+/* For the reporter. */
+extern void bgv_outbox_copy(BgvOutbox *copy);
+extern void bgv_outbox_set_endpoint(int endpoint,
+									const BgvEndpointState *state);
+extern void bgv_outbox_start_tests(int64 requested);
+extern int64 bgv_outbox_last_serial(void);
+extern BgvTrouble bgv_outbox_trouble(TimestampTz *since);
+extern void bgv_outbox_set_trouble(BgvTrouble trouble, TimestampTz since);
+
 extern void bgv_outbox_add(BgvEvent *event, uint32 endpoints);
 extern const BgvEvent *bgv_outbox_next(int endpoint);
 extern void bgv_outbox_strike(int endpoint, int64 serial);

@@ -13,11 +13,11 @@
 #include "storage/fd.h"
 #include "utils/timestamp.h"
 
+#include "io/ownfile.h"
 #include "state/codec.h"
 #include "state/evidence.h"
 #include "state/ledger.h"
 #include "state/statefile.h"
-#include "io/ownfile.h"
 #include "text.h"
 
 #define STATE_PATH BGV_DIRECTORY "/state"
@@ -50,32 +50,17 @@ directory_identity(void)
 static void
 start_afresh(void)
 {
-	BgvPassState *node = &bgv_shared->node;
-	uint64 random = 0;
-
-	node->created_at = GetCurrentTimestamp();
-	(void) pg_strong_random(&random, sizeof(random));
-
-	/* Short enough for a JSON number to hold exactly. */
-	node->id = (int64) ((random ^ node->created_at) >> 16);
+	bgv_passes_start_afresh();
 	unlink(BGV_LEDGER_PATH);
 	bgv_evidence_discard_all();
-	pg_atomic_write_u64(&bgv_shared->changes, 1);
 }
 
 static void
 install(BgvSavedState *state)
 {
-	bgv_shared->node = state->node;
-	memcpy(bgv_outbox, &state->outbox,
-		   offsetof(BgvOutbox, events) +
-			   state->outbox.count * sizeof(BgvEvent));
-	for (int i = 0; i < state->suspect_count; i++)
-	{
-		state->suspects[i].serial = ++bgv_suspects->last_serial;
-		state->suspects[i].raised_at = bgv_shared->live.heartbeat;
-		bgv_suspects->items[bgv_suspects->count++] = state->suspects[i];
-	}
+	bgv_passes_restore(&state->passes);
+	bgv_outbox_restore(&state->outbox);
+	bgv_suspects_restore(state->suspects, state->suspect_count);
 	bgv_store_restore(state->findings, state->finding_count,
 					  state->last_finding_id);
 }
@@ -83,9 +68,9 @@ install(BgvSavedState *state)
 static void
 report_damage(const char *fault)
 {
-	BGV_PRINT_TEXT(bgv_shared->live.state_damage,
-				   "the state file \"%s\" could not be loaded (%s)", STATE_PATH,
-				   fault);
+	bgv_notice_set(BGV_NOTICE_STATE_DAMAGE,
+				   psprintf("the state file \"%s\" could not be loaded (%s)",
+							STATE_PATH, fault));
 	ereport(WARNING, errcode(ERRCODE_DATA_CORRUPTED),
 			errmsg("bgverify could not load its state file \"%s\": %s",
 				   STATE_PATH, fault),
@@ -136,22 +121,16 @@ collect(BgvSavedState *state)
 
 	state->identity = directory_identity();
 
-	/* Takes the page faults of fresh memory before the lock. */
-	memset(&state->node, 0, sizeof(state->node));
-	BGV_LOCKED(state->node = bgv_shared->node);
-	state->suspect_count = bgv_suspects_copy(bgv_suspects, state->suspects);
+	bgv_passes_copy(&state->passes);
+	state->suspect_count =
+		bgv_suspects_copy(bgv_pass_suspects(), state->suspects);
 	while (state->finding_count < BGV_FINDING_SLOTS &&
 		   bgv_store_next(&cursor, NULL, NULL,
 						  &state->findings[state->finding_count]))
 		state->finding_count++;
 	state->last_finding_id = bgv_store_counts().last_id;
 
-	BGV_LOCKED(memcpy(&state->outbox, bgv_outbox, offsetof(BgvOutbox, count)));
-	for (int i = 0; i < bgv_outbox->count; i++)
-	{
-		if (!bgv_outbox->events[i].refresh)
-			state->outbox.events[state->outbox.count++] = bgv_outbox->events[i];
-	}
+	bgv_outbox_copy(&state->outbox);
 }
 
 bool
@@ -159,7 +138,7 @@ bgv_statefile_save(void)
 {
 	BgvSavedState *state = allocate_state();
 	char problem[BGV_SENTENCE_SIZE] = "";
-	bool failed_before = bgv_shared->live.state_error[0] != '\0';
+	bool failed_before = bgv_notice_is_set(BGV_NOTICE_STATE_ERROR);
 	StringInfoData bytes;
 	int error;
 
@@ -173,7 +152,7 @@ bgv_statefile_save(void)
 	if (error != 0)
 		BGV_PRINT_TEXT(problem, "could not write the state file \"%s\" (%s)",
 					   STATE_PATH, strerror(error));
-	BGV_LOCKED(BGV_COPY_TEXT(bgv_shared->live.state_error, problem));
+	bgv_notice_set(BGV_NOTICE_STATE_ERROR, problem);
 	if (error != 0 && !failed_before)
 		ereport(
 			WARNING, errcode(ERRCODE_IO_ERROR), errmsg("bgverify %s", problem),

@@ -10,8 +10,8 @@
 
 #include "utils/timestamp.h"
 
+#include "state/changes.h"
 #include "state/serverlog.h"
-#include "state/shared.h"
 #include "state/store.h"
 #include "text.h"
 
@@ -20,7 +20,7 @@
 
 typedef struct Store
 {
-	LWLock *lock;
+
 	BgvFindingCounts counts;
 	int slots_used;
 	int open_count;
@@ -30,20 +30,17 @@ typedef struct Store
 } Store;
 
 static Store *store;
+static LWLock *lock;
 
-Size
-bgv_store_size(void)
+static void
+attach(void *memory, LWLock *area_lock)
 {
-	return sizeof(Store);
+	store = memory;
+	lock = area_lock;
 }
 
-void
-bgv_store_init(LWLock *lock)
-{
-	store = bgv_shared_allocate("bgverify findings", sizeof(Store),
-								offsetof(Store, slots));
-	store->lock = lock;
-}
+const BgvSharedArea bgv_store_area = {"bgverify findings", sizeof(Store),
+									  offsetof(Store, slots), attach};
 
 /*
  * One page of noise in 65,535 has the right checksum and fails only on its
@@ -193,9 +190,9 @@ bgv_store_counts(void)
 {
 	BgvFindingCounts counts;
 
-	LWLockAcquire(store->lock, LW_SHARED);
+	LWLockAcquire(lock, LW_SHARED);
 	counts = store->counts;
-	LWLockRelease(store->lock);
+	LWLockRelease(lock);
 	return counts;
 }
 
@@ -214,7 +211,7 @@ overflow_finding(const BgvFinding *cause)
 	BGV_PRINT_TEXT(
 		finding.detail,
 		"%d findings are open, and there is no room for more; the latest left out is %s in %s",
-		BGV_MAX_OPEN, bgv_kind_names[cause->kind], cause->path);
+		BGV_MAX_OPEN, bgv_kinds[cause->kind].name, cause->path);
 	return finding;
 }
 
@@ -307,9 +304,9 @@ absorb_and_unlock(BgvFinding *target, BgvFinding *result)
 		merge(target, next);
 		*result = *target;
 		close_and_unlock(next, BGV_CLOSED_MERGED);
-		LWLockAcquire(store->lock, LW_EXCLUSIVE);
+		LWLockAcquire(lock, LW_EXCLUSIVE);
 	}
-	LWLockRelease(store->lock);
+	LWLockRelease(lock);
 }
 
 /*
@@ -321,14 +318,14 @@ bgv_store_record(BgvFinding *finding)
 {
 	BgvFinding *target;
 
-	LWLockAcquire(store->lock, LW_EXCLUSIVE);
+	LWLockAcquire(lock, LW_EXCLUSIVE);
 	target = merge_target(finding);
 	if (target == NULL && store->open_count >= BGV_MAX_OPEN)
 	{
 		/* Information is not worth an error of its own. */
 		if (finding->severity == BGV_INFO)
 		{
-			LWLockRelease(store->lock);
+			LWLockRelease(lock);
 			return false;
 		}
 		*finding = overflow_finding(finding);
@@ -345,7 +342,7 @@ bgv_store_record(BgvFinding *finding)
 	finding->first_seen = finding->last_seen = GetCurrentTimestamp();
 	mark_changed(finding);
 	put(free_slot(), finding);
-	LWLockRelease(store->lock);
+	LWLockRelease(lock);
 	bgv_state_changed();
 	bgv_log_opening(finding);
 	return true;
@@ -427,7 +424,7 @@ bgv_store_get(int64 id, BgvFinding *finding)
 
 	if (stored != NULL)
 		*finding = *stored;
-	LWLockRelease(store->lock);
+	LWLockRelease(lock);
 	return stored != NULL;
 }
 
@@ -438,20 +435,20 @@ bgv_store_next(int *cursor, BgvFindingFilter filter, const void *argument,
 {
 	bool found = false;
 
-	LWLockAcquire(store->lock, LW_SHARED);
+	LWLockAcquire(lock, LW_SHARED);
 	for (int seen = 1; !found && *cursor < store->slots_used; ++*cursor, seen++)
 	{
 		if (seen % SLOTS_PER_HOLD == 0)
 		{
-			LWLockRelease(store->lock);
-			LWLockAcquire(store->lock, LW_SHARED);
+			LWLockRelease(lock);
+			LWLockAcquire(lock, LW_SHARED);
 		}
 		found = store->ids[*cursor] != 0 &&
 				(filter == NULL || filter(&store->slots[*cursor], argument));
 		if (found)
 			*finding = store->slots[*cursor];
 	}
-	LWLockRelease(store->lock);
+	LWLockRelease(lock);
 	return found;
 }
 
@@ -503,7 +500,7 @@ bgv_store_covers(const BgvFork *fork, BgvKind kind, BlockNumber block)
 						.first = block};
 	bool covered = false;
 
-	LWLockAcquire(store->lock, LW_SHARED);
+	LWLockAcquire(lock, LW_SHARED);
 	for (probe.severity = 0; !covered && probe.severity < BGV_SEVERITIES;
 		 probe.severity++)
 	{
@@ -512,7 +509,7 @@ bgv_store_covers(const BgvFork *fork, BgvKind kind, BlockNumber block)
 
 		covered = before != NULL && before->last >= block;
 	}
-	LWLockRelease(store->lock);
+	LWLockRelease(lock);
 	return covered;
 }
 
@@ -523,7 +520,7 @@ bgv_store_covers(const BgvFork *fork, BgvKind kind, BlockNumber block)
 BgvFinding *
 bgv_store_begin_edit(int64 id)
 {
-	LWLockAcquire(store->lock, LW_EXCLUSIVE);
+	LWLockAcquire(lock, LW_EXCLUSIVE);
 	return id > 0 ? find_by_id(id) : NULL;
 }
 
@@ -532,7 +529,7 @@ bgv_store_end_edit(BgvFinding *finding, bool users_see_it)
 {
 	if (finding != NULL && users_see_it)
 		mark_changed(finding);
-	LWLockRelease(store->lock);
+	LWLockRelease(lock);
 	if (finding != NULL)
 		bgv_state_changed();
 }

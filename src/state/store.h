@@ -5,8 +5,7 @@
 #ifndef BGV_STORE_H
 #define BGV_STORE_H
 
-#include "storage/lwlock.h"
-
+#include "shmem.h"
 #include "state/finding.h"
 
 /* Past this many open findings, those of one file are merged. */
@@ -28,8 +27,8 @@ typedef struct BgvFindingCounts
 typedef bool (*BgvFindingFilter)(const BgvFinding *finding,
 								 const void *argument);
 
-extern Size bgv_store_size(void);
-extern void bgv_store_init(LWLock *lock);
+extern const BgvSharedArea bgv_store_area;
+
 extern void bgv_store_restore(const BgvFinding *findings, int count,
 							  int64 last_id);
 extern BgvFindingCounts bgv_store_counts(void);

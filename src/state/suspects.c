@@ -7,21 +7,61 @@
 
 #include "utils/timestamp.h"
 
-#include "state/shared.h"
-#include "state/suspects.h"
 #include "io/walposition.h"
+#include "state/suspects.h"
+#include "state/workers.h"
 
 /* A run of bad pages that keeps growing is examined after this long. */
 #define LONGEST_GROWTH_MS 30000
 
-BgvSuspects *bgv_suspects;
-
-void
-bgv_suspects_init(LWLock *lock)
+struct BgvSuspects
 {
-	bgv_suspects = bgv_shared_allocate("bgverify suspects", sizeof(BgvSuspects),
-									   offsetof(BgvSuspects, items));
-	bgv_suspects->lock = lock;
+	LWLock *lock; /* NULL in a session's private queue */
+	int64 last_serial;
+	int64 pages_dropped; /* for lack of room */
+	int count;
+	BgvSuspect items[BGV_MAX_SUSPECTS];
+};
+
+static BgvSuspects *pass_queue;
+
+static void
+attach(void *memory, LWLock *lock)
+{
+	pass_queue = memory;
+	pass_queue->lock = lock;
+}
+
+const BgvSharedArea bgv_suspects_area = {"bgverify suspects",
+										 sizeof(BgvSuspects),
+										 offsetof(BgvSuspects, items), attach};
+
+/* The queue that the sweeper and its readers share. */
+BgvSuspects *
+bgv_pass_suspects(void)
+{
+	return pass_queue;
+}
+
+/* Runs in the postmaster, before any other process exists. */
+void
+bgv_suspects_restore(const BgvSuspect *saved, int count)
+{
+	for (int i = 0; i < count; i++)
+	{
+		BgvSuspect *suspect = &pass_queue->items[pass_queue->count++];
+
+		*suspect = saved[i];
+		suspect->serial = ++pass_queue->last_serial;
+		suspect->raised_at = GetCurrentTimestamp();
+	}
+}
+
+/* Read without the lock: this only steers who does what next. */
+int
+bgv_suspects_count(const BgvSuspects *queue)
+{
+	return *(volatile const int *) &queue->count;
 }
 
 BgvSuspects *
@@ -200,4 +240,14 @@ bgv_suspects_unsettled(BgvSuspects *queue)
 					 queue->items[i].holdup == BGV_HOLDUP_BUSY;
 	unlock_queue(queue);
 	return unsettled;
+}
+
+/* Leaves what a session could not decide to the sweeper. */
+void
+bgv_suspects_hand_over(const BgvSuspects *queue)
+{
+	for (int i = 0; i < queue->count; i++)
+		bgv_suspects_add(pass_queue, &queue->items[i]);
+	if (queue->count > 0)
+		bgv_worker_wake(BGV_SWEEPER);
 }

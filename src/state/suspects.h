@@ -8,9 +8,9 @@
 
 #include "access/xlogdefs.h"
 #include "datatype/timestamp.h"
-#include "storage/lwlock.h"
 
 #include "io/relfile.h"
+#include "shmem.h"
 
 #define BGV_MAX_SUSPECTS 4096
 
@@ -52,19 +52,12 @@ typedef struct BgvSuspect
 	TimestampTz not_before;
 } BgvSuspect;
 
-typedef struct BgvSuspects
-{
-	LWLock *lock; /* NULL in a session's private queue */
-	int64 last_serial;
-	int64 pages_dropped; /* for lack of room */
-	int count;
-	BgvSuspect items[BGV_MAX_SUSPECTS];
-} BgvSuspects;
+typedef struct BgvSuspects BgvSuspects;
 
-/* The queue of the passes. */
-extern BgvSuspects *bgv_suspects;
+extern const BgvSharedArea bgv_suspects_area;
 
-extern void bgv_suspects_init(LWLock *lock);
+extern BgvSuspects *bgv_pass_suspects(void);
+extern void bgv_suspects_restore(const BgvSuspect *saved, int count);
 extern BgvSuspects *bgv_suspects_private(void);
 extern void bgv_suspects_add(BgvSuspects *queue, const BgvSuspect *suspect);
 extern int bgv_suspects_copy(BgvSuspects *queue, BgvSuspect *items);
@@ -74,12 +67,8 @@ extern void bgv_suspects_hurry(BgvSuspects *queue);
 extern int64 bgv_suspects_take_skipped(BgvSuspects *queue);
 extern bool bgv_suspects_unsettled(BgvSuspects *queue);
 
-/* Read without the lock: these only steer who does what next. */
-static inline int
-bgv_suspects_count(const BgvSuspects *queue)
-{
-	return *(volatile const int *) &queue->count;
-}
+extern int bgv_suspects_count(const BgvSuspects *queue);
+extern void bgv_suspects_hand_over(const BgvSuspects *queue);
 
 static inline bool
 bgv_suspects_crowded(const BgvSuspects *queue)

@@ -5,8 +5,8 @@
 #ifndef BGV_CONFIRM_H
 #define BGV_CONFIRM_H
 
-#include "state/finding.h"
 #include "io/chunk.h"
+#include "state/finding.h"
 
 typedef enum BgvVerdict
 {

@@ -8,8 +8,8 @@
 #include "port/atomics.h"
 #include "storage/spin.h"
 
-#include "state/ledger.h"
 #include "io/walk.h"
+#include "state/ledger.h"
 #include "sweep/confirm.h"
 
 #define BGV_NO_POSITION PG_UINT64_MAX

@@ -8,9 +8,9 @@
 
 #include "utils/timestamp.h"
 
+#include "io/buffers.h"
 #include "page/vismap.h"
 #include "state/store.h"
-#include "io/buffers.h"
 #include "sweep/scan.h"
 
 /* A run that reaches the edge of its chunk waits this long for its rest. */

@@ -8,7 +8,7 @@
  */
 #include "postgres.h"
 
-#include "state/shared.h"
+#include "settings.h"
 #include "sweep/throttle.h"
 #include "wait.h"
 
@@ -23,7 +23,16 @@
 #define BUSY_FACTOR 3
 #define MAX_BACKOFF 8
 
-BgvBudget *bgv_pass_budget;
+typedef struct Shared
+{
+	BgvBudget pass_budget;
+
+	/* A session cannot reload in mid-statement, so it reads these. */
+	volatile int cost_limit;
+	volatile double cost_delay;
+} Shared;
+
+static Shared *shared;
 
 void
 bgv_budget_init(BgvBudget *budget, bool lifted)
@@ -32,19 +41,45 @@ bgv_budget_init(BgvBudget *budget, bool lifted)
 	SpinLockInit(&budget->mutex);
 }
 
+/* The reporter calls this after each reload. */
 void
-bgv_throttle_init(void)
+bgv_throttle_publish_settings(void)
 {
-	bgv_pass_budget =
-		bgv_shared_allocate("bgverify budget", sizeof(BgvBudget), 0);
-	bgv_budget_init(bgv_pass_budget, false);
+	shared->cost_limit = bgv_settings.cost_limit;
+	shared->cost_delay = bgv_settings.cost_delay;
+}
+
+static void
+attach(void *memory, LWLock *lock)
+{
+	shared = memory;
+	bgv_budget_init(&shared->pass_budget, false);
+	bgv_throttle_publish_settings();
+}
+
+const BgvSharedArea bgv_throttle_area = {"bgverify budget", sizeof(Shared),
+										 .attach = attach};
+
+/* The budget that the readers of a pass share. */
+BgvBudget *
+bgv_pass_budget(void)
+{
+	return &shared->pass_budget;
+}
+
+void
+bgv_budget_set_pace(BgvBudget *budget, bool lifted, bool may_back_off)
+{
+	SpinLockAcquire(&budget->mutex);
+	budget->lifted = lifted;
+	budget->may_back_off = may_back_off;
+	SpinLockRelease(&budget->mutex);
 }
 
 static int
 cost_limit(void)
 {
-	return bgv_in_worker ? bgv_settings.cost_limit
-						 : bgv_shared->live.cost_limit;
+	return bgv_in_worker ? bgv_settings.cost_limit : shared->cost_limit;
 }
 
 static double
@@ -52,8 +87,7 @@ cost_delay(const BgvBudget *budget)
 {
 	if (budget->lifted)
 		return 0;
-	return bgv_in_worker ? bgv_settings.cost_delay
-						 : bgv_shared->live.cost_delay;
+	return bgv_in_worker ? bgv_settings.cost_delay : shared->cost_delay;
 }
 
 /* How much may be spent before the next sleep. */

@@ -7,6 +7,8 @@
 
 #include "storage/spin.h"
 
+#include "shmem.h"
+
 typedef struct BgvBudget
 {
 	slock_t mutex;
@@ -19,10 +21,12 @@ typedef struct BgvBudget
 	double usual_latency_ms;
 } BgvBudget;
 
-/* The budget that the readers of a pass share. */
-extern BgvBudget *bgv_pass_budget;
+extern const BgvSharedArea bgv_throttle_area;
 
-extern void bgv_throttle_init(void);
+extern void bgv_throttle_publish_settings(void);
+extern BgvBudget *bgv_pass_budget(void);
+extern void bgv_budget_set_pace(BgvBudget *budget, bool lifted,
+								bool may_back_off);
 extern void bgv_budget_init(BgvBudget *budget, bool lifted);
 extern int bgv_budget_allowance(BgvBudget *budget);
 extern void bgv_budget_charge(BgvBudget *budget, int cost);

@@ -15,7 +15,7 @@
 #include "utils/acl.h"
 #include "utils/syscache.h"
 
-#include "state/shared.h"
+#include "state/changes.h"
 #include "worker/commands.h"
 #include "worker/jobs.h"
 
@@ -93,11 +93,7 @@ bgv_before_command(Node *statement)
 	if (OidIsValid(database) && may_be_allowed(statement, database))
 		bgv_evict_visitors(database);
 
-	/* The reporter then tries again, soon and ever more rarely. */
 	if (name != NULL || IsA(statement, CreateExtensionStmt) ||
 		IsA(statement, AlterExtensionStmt))
-	{
-		BGV_LOCKED(bgv_shared->live.history_wakeups++);
-		bgv_process_wake(&bgv_shared->live.reporter);
-	}
+		bgv_request_history_retry();
 }

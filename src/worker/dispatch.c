@@ -8,10 +8,10 @@
 #include "nodes/pg_list.h"
 #include "utils/timestamp.h"
 
-#include "state/health.h"
 #include "db/databases.h"
 #include "judge/examine.h"
 #include "judge/recheck.h"
+#include "state/health.h"
 #include "wait.h"
 #include "worker/dispatch.h"
 #include "worker/schedule.h"
@@ -83,7 +83,7 @@ postpone_all(const BgvSuspect *suspects, int count, Oid database,
 		BgvSuspect suspect = suspects[i];
 
 		if (suspect.fork.database == database)
-			bgv_postpone_suspect(bgv_suspects, &suspect,
+			bgv_postpone_suspect(bgv_pass_suspects(), &suspect,
 								 holdup == BGV_HOLDUP_BUSY &&
 										 suspect.holdup != BGV_HOLDUP_NONE
 									 ? suspect.holdup
@@ -113,11 +113,12 @@ examine_in(Oid database, BgvSuspect *suspects)
 		result = BGV_RESULT_FAILED;
 	}
 	if (result == BGV_RESULT_FAILED)
-		bgv_examine_suspects(bgv_suspects, database);
+		bgv_examine_suspects(bgv_pass_suspects(), database);
 	else if (result != BGV_RESULT_DONE)
-		postpone_all(
-			suspects, bgv_suspects_copy(bgv_suspects, suspects), database,
-			bgv_database_is_gone(database) ? BGV_HOLDUP_NONE : BGV_HOLDUP_BUSY);
+		postpone_all(suspects, bgv_suspects_copy(bgv_pass_suspects(), suspects),
+					 database,
+					 bgv_database_is_gone(database) ? BGV_HOLDUP_NONE
+													: BGV_HOLDUP_BUSY);
 }
 
 /* Has the due suspects examined.  Returns the milliseconds until more are. */
@@ -131,10 +132,10 @@ bgv_dispatch_suspects(void)
 	ListCell *cell;
 	int count;
 
-	if (bgv_suspects_count(bgv_suspects) == 0)
+	if (bgv_suspects_count(bgv_pass_suspects()) == 0)
 		return wait_ms;
 	suspects = palloc(BGV_MAX_SUSPECTS * sizeof(BgvSuspect));
-	count = bgv_suspects_copy(bgv_suspects, suspects);
+	count = bgv_suspects_copy(bgv_pass_suspects(), suspects);
 	for (int i = 0; i < count; i++)
 	{
 		if (bgv_suspect_is_due(&suspects[i], now))

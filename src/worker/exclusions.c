@@ -8,8 +8,10 @@
 #include "lib/stringinfo.h"
 #include "nodes/pg_list.h"
 
-#include "text.h"
 #include "db/databases.h"
+#include "settings.h"
+#include "state/notices.h"
+#include "text.h"
 #include "worker/dispatch.h"
 #include "worker/exclusions.h"
 #include "worker/schedule.h"
@@ -40,8 +42,8 @@ bgv_resolve_exclusions(void)
 		appendStringInfo(&text, ", database \"%s\"", NameStr(database->name));
 	}
 	appendStringInfoString(&text, excluded_tablespaces.message);
-	BGV_LOCKED(BGV_COPY_TEXT(bgv_shared->live.excluded,
-							 text.len > 0 ? text.data + strlen(", ") : ""));
+	bgv_notice_set(BGV_NOTICE_EXCLUDED,
+				   text.len > 0 ? text.data + strlen(", ") : "");
 }
 
 bool

@@ -14,10 +14,9 @@
 #include "storage/lock.h"
 
 #include "compat.h"
-#include "state/shared.h"
 #include "wait.h"
-#include "worker/process.h"
 #include "worker/jobs.h"
+#include "worker/process.h"
 
 /* Past this, the command goes ahead, and does its own waiting. */
 #define EVICTION_PATIENCE_MS 5000
@@ -35,18 +34,22 @@ typedef struct Slot
 
 /* One for the sweeper's visitor, and one for the reporter's. */
 static Slot *slots;
+static LWLock *lock;
 #define SLOT_COUNT 2
 
 static Slot *my_slot;
 static int64 my_ticket;
 static BackgroundWorkerHandle *visitor;
 
-void
-bgv_jobs_init(void)
+static void
+attach(void *memory, LWLock *area_lock)
 {
-	slots = bgv_shared_allocate("bgverify visits", SLOT_COUNT * sizeof(Slot),
-								SLOT_COUNT * sizeof(Slot));
+	slots = memory;
+	lock = area_lock;
 }
+
+const BgvSharedArea bgv_jobs_area = {"bgverify jobs", SLOT_COUNT * sizeof(Slot),
+									 .attach = attach};
 
 static Slot *
 slot_for(BgvJobKind kind)
@@ -74,11 +77,12 @@ bgv_job_start(BgvJob job)
 	if (my_slot == NULL)
 		before_shmem_exit(cancel_at_exit, 0);
 	my_slot = slot_for(job.kind);
-	BGV_LOCKED((job.ticket = ++my_slot->ticket,
-				my_slot->report = (BgvJobReport){BGV_RESULT_BUSY}));
+	BGV_LOCKED(lock, (job.ticket = ++my_slot->ticket,
+					  my_slot->report = (BgvJobReport){BGV_RESULT_BUSY}));
 	visitor = bgv_process_launch("visitor", &job, sizeof(job));
 	if (visitor == NULL)
-		BGV_LOCKED(my_slot->report = ((BgvJobReport){
+		BGV_LOCKED(lock,
+				   my_slot->report = ((BgvJobReport){
 					   BGV_RESULT_NO_SLOT,
 					   "no worker slot is free; raise max_worker_processes"}));
 }
@@ -94,7 +98,7 @@ bgv_job_has_ended(BgvJobReport *report)
 		pfree(visitor);
 		visitor = NULL;
 	}
-	BGV_LOCKED(*report = my_slot->report);
+	BGV_LOCKED(lock, *report = my_slot->report);
 	return true;
 }
 
@@ -125,14 +129,14 @@ bgv_job_accept(const BgvJob *job)
 	/* The visitor of a sender that died may still be on its way out. */
 	my_slot = slot_for(job->kind);
 	my_ticket = job->ticket;
-	LWLockAcquire(bgv_shared->lock, LW_EXCLUSIVE);
+	LWLockAcquire(lock, LW_EXCLUSIVE);
 	admitted = my_slot->pid == 0 && my_slot->ticket == my_ticket;
 	if (admitted)
 	{
 		my_slot->pid = MyProcPid;
 		my_slot->database = job->database;
 	}
-	LWLockRelease(bgv_shared->lock);
+	LWLockRelease(lock);
 	if (!admitted)
 		return false;
 	on_shmem_exit(leave, 0);
@@ -149,10 +153,10 @@ bgv_job_accept(const BgvJob *job)
 void
 bgv_job_report(const BgvJobReport *report)
 {
-	LWLockAcquire(bgv_shared->lock, LW_EXCLUSIVE);
+	LWLockAcquire(lock, LW_EXCLUSIVE);
 	if (my_slot->ticket == my_ticket)
 		my_slot->report = *report;
-	LWLockRelease(bgv_shared->lock);
+	LWLockRelease(lock);
 }
 
 static int
@@ -160,7 +164,7 @@ visitor_of(const Slot *slot, Oid database)
 {
 	int pid;
 
-	BGV_LOCKED(pid = slot->database == database ? slot->pid : 0);
+	BGV_LOCKED(lock, pid = slot->database == database ? slot->pid : 0);
 	return pid;
 }
 

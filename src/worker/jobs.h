@@ -8,6 +8,7 @@
 #include "postmaster/bgworker.h"
 #include "storage/dsm.h"
 
+#include "shmem.h"
 #include "state/finding.h"
 
 #define BGV_MAX_EXCLUDED_TABLESPACES 256
@@ -47,7 +48,7 @@ typedef struct BgvJobReport
 	Oid tablespaces[BGV_MAX_EXCLUDED_TABLESPACES];
 } BgvJobReport;
 
-extern void bgv_jobs_init(void);
+extern const BgvSharedArea bgv_jobs_area;
 
 /* For the process that sends a visitor; it has one at a time. */
 extern void bgv_job_start(BgvJob job);

@@ -12,14 +12,18 @@
 #include "nodes/pg_list.h"
 #include "utils/timestamp.h"
 
+#include "db/databases.h"
+#include "judge/clusterfiles.h"
+#include "judge/examine.h"
+#include "judge/recheck.h"
+#include "state/changes.h"
+#include "state/passes.h"
+#include "state/progress.h"
 #include "state/store.h"
 #include "state/suspects.h"
-#include "text.h"
-#include "judge/clusterfiles.h"
-#include "db/databases.h"
 #include "sweep/plan.h"
-#include "judge/recheck.h"
 #include "sweep/throttle.h"
+#include "text.h"
 #include "wait.h"
 #include "worker/dispatch.h"
 #include "worker/exclusions.h"
@@ -28,7 +32,7 @@
 #include "worker/schedule.h"
 
 /* How long a pass waits for locks, DDL and worker slots before it goes on. */
-#define PATIENCE_MS 3000
+
 #define VISIT_TRIES 20
 #define RETRY_MS 100
 
@@ -46,10 +50,11 @@ typedef struct Failure
 static void
 note_omission(const char *what)
 {
-	char *omission = bgv_current_pass()->omission;
+	BgvPass *pass = bgv_pass_begin_edit();
 
-	if (omission[0] == '\0')
-		BGV_LOCKED(bgv_text_copy(omission, BGV_SENTENCE_SIZE, what));
+	if (pass->omission[0] == '\0')
+		BGV_COPY_TEXT(pass->omission, what);
+	bgv_pass_end_edit();
 }
 
 static bool
@@ -73,12 +78,12 @@ static bool
 pay_for_listing(void)
 {
 	bgv_handle_interrupts();
-	bgv_budget_charge(bgv_pass_budget, 1);
+	bgv_budget_charge(bgv_pass_budget(), 1);
 	while (bgv_schedule_may_go_on())
 	{
-		if (bgv_budget_allowance(bgv_pass_budget) > 0)
+		if (bgv_budget_allowance(bgv_pass_budget()) > 0)
 			return true;
-		bgv_budget_sleep(bgv_pass_budget);
+		bgv_budget_sleep(bgv_pass_budget());
 	}
 	return false;
 }
@@ -86,7 +91,7 @@ pay_for_listing(void)
 static void
 publish_plan(const BgvPlan *plan)
 {
-	BgvPass *pass = bgv_current_pass();
+	BgvPass *pass;
 	int64 files = 0;
 	int64 excluded = 0;
 
@@ -97,12 +102,11 @@ publish_plan(const BgvPlan *plan)
 		if (file->left_out && bgv_segment_is_excluded(&file->known.segment))
 			excluded += file->known.segment.blocks;
 	}
-	LWLockAcquire(bgv_shared->lock, LW_EXCLUSIVE);
+	pass = bgv_pass_begin_edit();
 	pass->files = files;
 	pass->pages_excluded = excluded;
-	bgv_shared->live.blks_total = (int64) bgv_plan_end(plan);
-	bgv_shared->live.blks_scanned = (int64) plan->start;
-	LWLockRelease(bgv_shared->lock);
+	bgv_pass_end_edit();
+	bgv_progress_blocks(plan->start, bgv_plan_end(plan), 0);
 }
 
 /* Returns NULL if the pass must stop. */
@@ -111,7 +115,7 @@ make_plan(void)
 {
 	static const BgvWalkCallbacks callbacks = {note_unreadable_directory,
 											   pay_for_listing};
-	const BgvPass *pass = bgv_current_pass();
+	BgvPass pass = bgv_current_pass();
 	TimestampTz started = GetCurrentTimestamp();
 	bool saw_all = bgv_check_cluster_files();
 	BgvListing listing = {0};
@@ -129,7 +133,7 @@ make_plan(void)
 	bgv_plan_init(plan, &listing, is_left_out);
 	if (listing.segments != NULL)
 		pfree(listing.segments);
-	bgv_plan_start_at(plan, &pass->position, pass->position_block);
+	bgv_plan_start_at(plan, &pass.position, pass.position_block);
 	publish_plan(plan);
 	return segment;
 }
@@ -144,7 +148,7 @@ visit_patiently(BgvJob job, BgvPhase phase, List *failures)
 		((Failure *) llast(failures))->report.result == BGV_RESULT_NO_SLOT;
 	Failure failure = {job.scope};
 
-	bgv_show_phase(phase, job.scope);
+	bgv_progress_phase(phase, job.scope);
 	for (int tries = 1;
 		 !bgv_database_is_gone(job.scope) && bgv_schedule_may_go_on(); tries++)
 	{
@@ -205,30 +209,25 @@ survey_catalogs(dsm_segment *segment)
 	return failures;
 }
 
+static double
+dispatch_suspects(void *unused)
+{
+	double wait_ms = bgv_dispatch_suspects();
+
+	return bgv_schedule_may_go_on() ? wait_ms : -1;
+}
+
 static void
 settle_suspects(void)
 {
-	double deadline = 0;
-
-	bgv_show_phase(BGV_PHASE_CONFIRMING, InvalidOid);
-	bgv_suspects_hurry(bgv_suspects);
-	for (;;)
-	{
-		double wait_ms = bgv_dispatch_suspects();
-
-		if (deadline == 0)
-			deadline = bgv_clock_ms() + PATIENCE_MS;
-		if (!bgv_suspects_unsettled(bgv_suspects) ||
-			bgv_clock_ms() > deadline || !bgv_schedule_may_go_on())
-			return;
-		bgv_wait(BGV_WAIT_RETRY, Min(wait_ms, PATIENCE_MS / 10.0));
-	}
+	bgv_progress_phase(BGV_PHASE_CONFIRMING, InvalidOid);
+	bgv_settle_suspects(bgv_pass_suspects(), dispatch_suspects, NULL);
 }
 
 static List *
 check_deeply(List *failures)
 {
-	BgvDeepPosition *position = &bgv_current_pass()->deep_position;
+	Oid from = bgv_current_pass().deep_position.database;
 	List *databases = databases_to_visit(true);
 	ListCell *cell;
 
@@ -236,10 +235,13 @@ check_deeply(List *failures)
 	{
 		Oid database = lfirst_oid(cell);
 
-		if (database < position->database || !bgv_schedule_may_go_on())
+		if (database < from || !bgv_schedule_may_go_on())
 			continue;
-		if (database > position->database)
-			BGV_LOCKED(*position = (BgvDeepPosition){database});
+		if (database > from)
+		{
+			bgv_pass_begin_edit()->deep_position = (BgvDeepPosition){database};
+			bgv_pass_end_edit();
+		}
 		failures = visit_patiently((BgvJob){BGV_JOB_DEEP, .scope = database},
 								   BGV_PHASE_DEEP, failures);
 	}
@@ -268,8 +270,11 @@ stays_busy(Oid database)
 	static int64 first_pass;
 	static int64 latest_pass = -1;
 	static double since_ms;
-	int64 pass = bgv_shared->node.passes_finished;
+	BgvPassSummary passes;
+	int64 pass;
 
+	bgv_passes_summarize(&passes);
+	pass = passes.finished;
 	if (latest_pass < 0 || pass > latest_pass + 1)
 	{
 		followed = database;
@@ -314,16 +319,17 @@ judge_failures(List *failures)
 static void
 finish(void)
 {
-	BgvPass *pass = bgv_current_pass();
-	int64 skipped = bgv_suspects_take_skipped(bgv_suspects);
+	int64 skipped = bgv_suspects_take_skipped(bgv_pass_suspects());
 
-	BGV_LOCKED(pass->pages_skipped = skipped);
+	bgv_pass_begin_edit()->pages_skipped = skipped;
+	bgv_pass_end_edit();
 	if (skipped > 0)
 		note_omission(psprintf(
 			INT64_FORMAT
 			" suspect pages could not be judged, as their relations stayed locked or their contents kept changing",
 			skipped));
-	bgv_store_close_unseen(BGV_SOURCE_OVERFLOW, NULL, pass->started_at);
+	bgv_store_close_unseen(BGV_SOURCE_OVERFLOW, NULL,
+						   bgv_current_pass().started_at);
 	bgv_schedule_finish();
 }
 
@@ -331,16 +337,14 @@ finish(void)
 void
 bgv_run_pass(void)
 {
-	BgvLive *live = &bgv_shared->live;
+	BgvPass *pass = bgv_pass_begin_edit();
 	dsm_segment *segment;
 
-	BGV_LOCKED((live->blks_total = live->blks_scanned = 0,
-				live->bytes_per_second = 0));
-
 	/* A resumed pass tries again all but the deep checks that it has left. */
-	if (!OidIsValid(bgv_current_pass()->deep_position.database))
-		BGV_LOCKED(bgv_current_pass()->omission[0] = '\0');
-	bgv_show_phase(BGV_PHASE_LISTING, InvalidOid);
+	if (!OidIsValid(pass->deep_position.database))
+		pass->omission[0] = '\0';
+	bgv_pass_end_edit();
+	bgv_progress_begin_pass();
 	segment = make_plan();
 	if (segment != NULL)
 	{
@@ -350,13 +354,13 @@ bgv_run_pass(void)
 		dsm_detach(segment);
 		if (read_all)
 			settle_suspects();
-		if (read_all && bgv_current_pass()->deep)
+		if (read_all && bgv_current_pass().deep)
 			failures = check_deeply(failures);
 		if (read_all)
 			judge_failures(failures);
 		if (read_all && bgv_schedule_may_go_on())
 			finish();
 	}
-	BGV_LOCKED(live->readers[0].pid = 0);
+	bgv_progress_end_pass();
 	bgv_state_changed();
 }

@@ -6,6 +6,10 @@
 #include "postgres.h"
 
 #include "compat.h"
+#include "state/changes.h"
+#include "state/passes.h"
+#include "state/progress.h"
+#include "state/workers.h"
 #include "sweep/scan.h"
 #include "wait.h"
 #include "worker/dispatch.h"
@@ -32,9 +36,10 @@ typedef struct Reading
 	BgvScan scan;
 	dsm_handle handle;
 	BackgroundWorkerHandle *helpers[BGV_MAX_READERS];
+	uint64 done; /* as last taken stock of */
 	uint64 sample_position;
 	double sample_ms;
-	bool have_rate;
+	double sampled_rate; /* 0 until the first sample is complete */
 
 	/* When each chore is next due. */
 	double launch_ms;
@@ -44,27 +49,10 @@ typedef struct Reading
 } Reading;
 
 static void
-show_progress(int reader, BgvReaderProgress progress)
-{
-	progress.pid = MyProcPid;
-	BGV_LOCKED(bgv_shared->live.readers[reader] = progress);
-}
-
-void
-bgv_show_phase(BgvPhase phase, Oid database)
-{
-	show_progress(
-		0, (BgvReaderProgress){.phase = phase, .fork.database = database});
-}
-
-static void
 show_file(const BgvScan *scan)
 {
-	const BgvSegment *segment = &scan->plan->files[scan->file].known.segment;
-
-	show_progress(scan->reader, (BgvReaderProgress){.phase = BGV_PHASE_READING,
-													.fork = segment->fork,
-													.segno = segment->segno});
+	bgv_progress_file(scan->reader,
+					  &scan->plan->files[scan->file].known.segment);
 }
 
 /* Is it time, and if so, when next? */
@@ -82,17 +70,15 @@ is_due(double *due_ms, double interval_ms)
 static void
 hide_progress(int code, Datum reader)
 {
-	BgvReaderProgress *progress =
-		&bgv_shared->live.readers[DatumGetInt32(reader)];
-
 	LWLockReleaseAll();
-	BGV_LOCKED(progress->pid = progress->pid == MyProcPid ? 0 : progress->pid);
+	bgv_progress_end_reader(DatumGetInt32(reader));
 }
 
 void
 bgv_reader_main(Datum argument)
 {
-	BgvScan scan = {.budget = bgv_pass_budget, .suspects = bgv_suspects};
+	BgvScan scan = {.budget = bgv_pass_budget(),
+					.suspects = bgv_pass_suspects()};
 	ReaderOrders orders;
 	dsm_segment *segment;
 	double show_ms = 0;
@@ -108,7 +94,7 @@ bgv_reader_main(Datum argument)
 	before_shmem_exit(hide_progress, Int32GetDatum(scan.reader));
 	pgstat_report_activity(STATE_RUNNING, NULL);
 	while (!scan.plan->closed && scan.reader < bgv_settings.workers &&
-		   bgv_shared->live.sweeper.pid == orders.sweeper_pid)
+		   bgv_worker_pid(BGV_SWEEPER) == orders.sweeper_pid)
 	{
 		bgv_handle_interrupts();
 		if (bgv_suspects_crowded(scan.suspects))
@@ -160,10 +146,10 @@ sample_rate(Reading *reading, uint64 done)
 				  Max(elapsed, 1);
 
 	if (elapsed < RATE_SAMPLE_MS)
-		return reading->have_rate ? bgv_shared->live.bytes_per_second : rate;
+		return reading->sampled_rate > 0 ? reading->sampled_rate : rate;
 	reading->sample_ms += elapsed;
 	reading->sample_position = done;
-	reading->have_rate = true;
+	reading->sampled_rate = rate;
 	return rate;
 }
 
@@ -172,17 +158,14 @@ static void
 take_stock(Reading *reading)
 {
 	BgvPlan *plan = reading->scan.plan;
-	BgvPass *pass = bgv_current_pass();
-	BgvLive *live = &bgv_shared->live;
 
 	/* A reader may announce a claim that it then loses, below the last mark. */
 	uint64 announced = bgv_plan_done(plan);
-	uint64 done = Max(announced, (uint64) live->blks_scanned);
+	uint64 done = Max(announced, reading->done);
 	const BgvPlanFile *file = &plan->files[bgv_plan_file_at(plan, done)];
 	BgvTally tally = bgv_plan_take_tally(plan);
-	double rate = sample_rate(reading, done);
+	BgvPass *pass = bgv_pass_begin_edit();
 
-	LWLockAcquire(bgv_shared->lock, LW_EXCLUSIVE);
 	pass->position = done < bgv_plan_end(plan)
 						 ? file->known.segment.fork
 						 : (BgvFork){OID_MAX, OID_MAX, OID_MAX};
@@ -190,13 +173,13 @@ take_stock(Reading *reading)
 	pass->pages_verified += tally.pages_verified;
 	pass->pages_from_cache += tally.pages_from_cache;
 	pass->suspects_dismissed += tally.suspects_dismissed;
-	live->suspects_dismissed += tally.suspects_dismissed;
 	pass->direct_refused |= tally.direct_refused;
-	if (done > (uint64) live->blks_scanned)
-		live->sweeper_failures = 0;
-	live->blks_scanned = (int64) done;
-	live->bytes_per_second = rate;
-	LWLockRelease(bgv_shared->lock);
+	bgv_pass_end_edit();
+	bgv_progress_dismissed(tally.suspects_dismissed);
+	bgv_progress_blocks(done, bgv_plan_end(plan), sample_rate(reading, done));
+	if (done > reading->done)
+		bgv_sweeper_progressed();
+	reading->done = done;
 }
 
 /* The new ledger forgets lost data, so the suspects are saved first. */
@@ -206,7 +189,7 @@ save_ledger(BgvPlan *plan)
 	static int last_error;
 	int error;
 
-	if (bgv_suspects_count(bgv_suspects) > 0)
+	if (bgv_suspects_count(bgv_pass_suspects()) > 0)
 		bgv_await_reporter(false);
 	error = bgv_plan_save_ledger(plan);
 	if (error != 0 && error != last_error)
@@ -221,7 +204,7 @@ save_ledger(BgvPlan *plan)
 static void
 do_chores(Reading *reading)
 {
-	bool crowded = bgv_suspects_crowded(bgv_suspects);
+	bool crowded = bgv_suspects_crowded(bgv_pass_suspects());
 
 	take_stock(reading);
 	show_file(&reading->scan);
@@ -233,7 +216,7 @@ do_chores(Reading *reading)
 		save_ledger(reading->scan.plan);
 		bgv_dispatch_rechecks(bgv_schedule_may_go_on);
 	}
-	if (bgv_suspects_count(bgv_suspects) > 0 &&
+	if (bgv_suspects_count(bgv_pass_suspects()) > 0 &&
 		(crowded || is_due(&reading->suspects_ms, SUSPECTS_MS)))
 	{
 		bgv_scan_drain(&reading->scan);
@@ -251,9 +234,10 @@ bgv_read_plan(dsm_segment *segment)
 	double chores_ms = 0;
 	Reading reading = {
 		.scan = {.plan = plan,
-				 .budget = bgv_pass_budget,
-				 .suspects = bgv_suspects},
+				 .budget = bgv_pass_budget(),
+				 .suspects = bgv_pass_suspects()},
 		.handle = dsm_segment_handle(segment),
+		.done = plan->start,
 		.sample_position = plan->start,
 		.sample_ms = now,
 		.position_ms = now + POSITION_SAVE_MS,
@@ -264,7 +248,7 @@ bgv_read_plan(dsm_segment *segment)
 	{
 		bgv_handle_interrupts();
 		if (is_due(&chores_ms, BOOKKEEPING_MS) ||
-			bgv_suspects_crowded(bgv_suspects))
+			bgv_suspects_crowded(bgv_pass_suspects()))
 		{
 			if (!bgv_schedule_may_go_on() || !tend_helpers(&reading))
 				break;
@@ -285,5 +269,5 @@ bgv_read_plan(dsm_segment *segment)
 	}
 	take_stock(&reading);
 	save_ledger(plan);
-	return (uint64) bgv_shared->live.blks_scanned == bgv_plan_end(plan);
+	return reading.done == bgv_plan_end(plan);
 }

@@ -7,9 +7,6 @@
 
 #include "storage/dsm.h"
 
-#include "state/shared.h"
-
 extern bool bgv_read_plan(dsm_segment *segment);
-extern void bgv_show_phase(BgvPhase phase, Oid database);
 
 #endif

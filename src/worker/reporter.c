@@ -9,17 +9,19 @@
 #include "utils/memutils.h"
 
 #include "compat.h"
+#include "db/databases.h"
 #include "report/announce.h"
 #include "report/deliver.h"
 #include "report/history.h"
 #include "report/http.h"
+#include "state/changes.h"
 #include "state/evidence.h"
 #include "state/statefile.h"
+#include "sweep/throttle.h"
 #include "text.h"
-#include "db/databases.h"
 #include "wait.h"
-#include "worker/process.h"
 #include "worker/jobs.h"
+#include "worker/process.h"
 
 #define NEVER_MS 1e18
 
@@ -45,31 +47,22 @@ static struct
 	bool visiting;
 	int64 ticket;
 	uint64 changes;
-	int64 wakeups;
+	int64 retries;
 	double pause_ms;
 	double not_before_ms;
 	double retention_at_ms;
 } history;
 
-static BgvTickets
-read_tickets(void)
-{
-	BgvTickets tickets;
-
-	BGV_LOCKED(tickets = bgv_shared->live.tickets);
-	return tickets;
-}
-
 /* Returns when it wants to be called again. */
 static double
 tend_state_file(void)
 {
-	BgvTickets tickets = read_tickets();
-	uint64 changes = pg_atomic_read_u64(&bgv_shared->changes);
-	bool failing = bgv_shared->live.state_error[0] != '\0';
+	BgvTickets tickets = bgv_tickets_read();
+	uint64 changes = bgv_state_changes();
+	bool failing = bgv_notice_is_set(BGV_NOTICE_STATE_ERROR);
 	bool awaited =
 		tickets.saved < tickets.requested ||
-		(changes != saved.changes && bgv_outbox->last_serial > saved.serial);
+		(changes != saved.changes && bgv_outbox_last_serial() > saved.serial);
 	double started = bgv_clock_ms();
 
 	if (!awaited && changes == saved.changes && !failing)
@@ -80,22 +73,22 @@ tend_state_file(void)
 	/* Alerts go out even if it fails. */
 	failing = !bgv_statefile_save();
 	saved.changes = changes;
-	saved.serial = bgv_outbox->last_serial;
+	saved.serial = bgv_outbox_last_serial();
 	saved.not_before_ms =
 		started + Max((bgv_clock_ms() - started) * SAVE_PAUSE_FACTOR,
 					  failing ? SAVE_RETRY_MS : SAVE_PAUSE_MS);
-	BGV_LOCKED(bgv_shared->live.tickets.saved = tickets.requested);
+	bgv_tickets_saved(tickets.requested);
 	return failing ? saved.not_before_ms : NEVER_MS;
 }
 
 static void
 history_attempted(const BgvJobReport *report)
 {
-	BgvLive *live = &bgv_shared->live;
+
 	bool done = report->result == BGV_RESULT_DONE;
 
 	if (report->result != BGV_RESULT_BUSY &&
-		strcmp(report->message, live->history_error) != 0)
+		bgv_notice_set(BGV_NOTICE_HISTORY_ERROR, report->message))
 	{
 		if (done)
 			ereport(LOG,
@@ -108,7 +101,6 @@ history_attempted(const BgvJobReport *report)
 					   bgv_settings.database, report->message),
 				errdetail(
 					"Verification, log messages and alerts go on, and history is stored once it can be."));
-		BGV_LOCKED(BGV_COPY_TEXT(live->history_error, report->message));
 	}
 	history.visiting = false;
 	history.pause_ms =
@@ -121,7 +113,7 @@ history_attempted(const BgvJobReport *report)
 	history.not_before_ms = bgv_clock_ms() + history.pause_ms;
 	history.retention_at_ms = bgv_clock_ms() + RETENTION_MS;
 	history.changes = 0;
-	BGV_LOCKED(live->tickets.stored = history.ticket);
+	bgv_tickets_stored(history.ticket);
 }
 
 static void
@@ -146,8 +138,7 @@ start_history_visit(void)
 static double
 tend_history(void)
 {
-	BgvTickets tickets = read_tickets();
-	int64 wakeups;
+	BgvTickets tickets = bgv_tickets_read();
 	BgvJobReport report;
 	double now = bgv_clock_ms();
 
@@ -158,10 +149,9 @@ tend_history(void)
 		history_attempted(&report);
 		return now;
 	}
-	BGV_LOCKED(wakeups = bgv_shared->live.history_wakeups);
-	if (wakeups != history.wakeups)
+	if (tickets.history_retries != history.retries)
 	{
-		history.wakeups = wakeups;
+		history.retries = tickets.history_retries;
 		history.pause_ms = 0;
 		history.not_before_ms =
 			Min(history.not_before_ms, now + HISTORY_PAUSE_MS / 4.0);
@@ -179,18 +169,17 @@ tend_history(void)
 		return now;
 	}
 	history.changes = RecoveryInProgress() ? 0 : saved.changes;
-	BGV_LOCKED(bgv_shared->live.tickets.stored = history.ticket);
+	bgv_tickets_stored(history.ticket);
 	return NEVER_MS;
 }
 
 static void
 apply_settings(void)
 {
-	BgvLive *live = &bgv_shared->live;
+
 	static int retention = -1;
 
-	BGV_LOCKED((live->cost_limit = bgv_settings.cost_limit,
-				live->cost_delay = bgv_settings.cost_delay));
+	bgv_throttle_publish_settings();
 	bgv_deliver_configure();
 	history.not_before_ms = 0;
 	if (retention < 0)
@@ -215,7 +204,7 @@ bgv_reporter_main(Datum argument)
 
 	bgv_process_begin();
 	bgv_process_connect(InvalidOid);
-	bgv_process_attach(&bgv_shared->live.reporter);
+	bgv_worker_attach(BGV_REPORTER);
 	before_shmem_exit(save_at_exit, 0);
 	bgv_http_init();
 	bgv_state_changed();
@@ -240,8 +229,8 @@ bgv_reporter_main(Datum argument)
 		next = Min(Min(wanted[0], wanted[1]), Min(wanted[2], wanted[3]));
 
 		/* Delivery makes changes of its own, and wakes nobody for them. */
-		if (pg_atomic_read_u64(&bgv_shared->changes) != saved.changes)
-			next = Min(next, bgv_outbox->last_serial > saved.serial
+		if (bgv_state_changes() != saved.changes)
+			next = Min(next, bgv_outbox_last_serial() > saved.serial
 								 ? 0
 								 : saved.not_before_ms);
 		bgv_http_wait(next - bgv_clock_ms());

@@ -8,10 +8,10 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
+#include "deep/watchdog.h"
+#include "io/walposition.h"
 #include "state/health.h"
 #include "state/ledger.h"
-#include "io/walposition.h"
-#include "deep/watchdog.h"
 #include "wait.h"
 #include "worker/dispatch.h"
 #include "worker/pass.h"
@@ -25,7 +25,7 @@ static void
 count_failure(ErrorData *error)
 {
 	if (error->elevel >= ERROR && error->sqlerrcode != ERRCODE_ADMIN_SHUTDOWN)
-		bgv_shared->live.sweeper_failures++;
+		bgv_sweeper_failed();
 	if (previous_log_hook != NULL)
 		previous_log_hook(error);
 }
@@ -34,7 +34,7 @@ static void
 stop_scanning(int code, Datum unused)
 {
 	LWLockReleaseAll();
-	BGV_LOCKED(bgv_shared->live.readers[0].pid = 0);
+	bgv_progress_end_pass();
 }
 
 /* The first recheck confirms loaded findings; later ones are scheduled work. */
@@ -56,7 +56,7 @@ idle(bool just_started)
 				(double) TimestampDifferenceMilliseconds(status.now, next));
 
 	/* Waiting for a visitor may have used up a caller's wake-up. */
-	if (status.live.callers.waiting > 0)
+	if (status.passes.callers_waiting > 0)
 		wait_ms = Min(wait_ms, 10);
 	pgstat_report_activity(STATE_IDLE, NULL);
 	bgv_wait(BGV_WAIT_IDLE, wait_ms);
@@ -69,8 +69,8 @@ bgv_sweeper_main(Datum argument)
 	emit_log_hook = count_failure;
 	bgv_process_begin();
 	bgv_process_connect(InvalidOid);
-	bgv_schedule_note_checksums();
-	bgv_process_attach(&bgv_shared->live.sweeper);
+	bgv_passes_note_checksums();
+	bgv_worker_attach(BGV_SWEEPER);
 	before_shmem_exit(stop_scanning, 0);
 	bgv_ledger_discard_if_after(bgv_wal_redo());
 	bgv_watchdog_report_crashes();

@@ -11,15 +11,15 @@
 #include "catalog/pg_tablespace.h"
 
 #include "compat.h"
-#include "report/history.h"
-#include "text.h"
 #include "db/transaction.h"
-#include "judge/catalog.h"
 #include "deep/deep.h"
+#include "judge/catalog.h"
 #include "judge/examine.h"
 #include "judge/recheck.h"
-#include "worker/process.h"
+#include "report/history.h"
+#include "text.h"
 #include "worker/jobs.h"
+#include "worker/process.h"
 
 static BgvJobReport report;
 static emit_log_hook_type previous_log_hook;
@@ -91,11 +91,11 @@ survey_scope(BgvPlan *plan, Oid scope)
 {
 	ErrorData *error;
 
-	bgv_recheck_findings(scope, InvalidOid, bgv_pass_budget);
-	error = bgv_match_catalog(plan, scope, bgv_pass_budget);
+	bgv_recheck_findings(scope, InvalidOid, bgv_pass_budget());
+	error = bgv_match_catalog(plan, scope, bgv_pass_budget());
 	if (error != NULL)
 		return error;
-	bgv_examine_suspects(bgv_suspects, scope);
+	bgv_examine_suspects(bgv_pass_suspects(), scope);
 	plan->shared_surveyed |= !OidIsValid(scope);
 	return NULL;
 }
@@ -132,13 +132,13 @@ do_job(const BgvJob *job)
 		case BGV_JOB_SURVEY:
 			return survey(job);
 		case BGV_JOB_RECHECK:
-			bgv_recheck_findings(job->scope, InvalidOid, bgv_pass_budget);
+			bgv_recheck_findings(job->scope, InvalidOid, bgv_pass_budget());
 			return NULL;
 		case BGV_JOB_EXAMINE:
-			bgv_examine_suspects(bgv_suspects, job->scope);
+			bgv_examine_suspects(bgv_pass_suspects(), job->scope);
 			return NULL;
 		case BGV_JOB_DEEP:
-			return bgv_deep_check_database(bgv_pass_budget);
+			return bgv_deep_check_database(bgv_pass_budget());
 		case BGV_JOB_HISTORY:
 			return bgv_history_store();
 	}

@@ -139,12 +139,12 @@ sample_state(BgvSavedState *state)
 	BgvOutbox *outbox = &state->outbox;
 
 	state->identity = sample_word();
-	state->node.id = NUMBER();
-	state->node.lacked_checksums = FLAG();
-	state->node.paused = FLAG();
-	state->node.last_complete = NUMBER();
-	sample_pass(&state->node.current);
-	sample_pass(&state->node.recent[sample_below(BGV_RECENT_PASSES)]);
+	state->passes.node_id = NUMBER();
+	state->passes.lacked_checksums = FLAG();
+	state->passes.paused = FLAG();
+	state->passes.last_complete = NUMBER();
+	sample_pass(&state->passes.current);
+	sample_pass(&state->passes.recent[sample_below(BGV_RECENT_PASSES)]);
 	TEXT(outbox->endpoints[sample_below(BGV_MAX_ENDPOINTS)].name);
 	outbox->count = sample_below(4);
 	for (int i = 0; i < outbox->count; i++)
