@@ -20,7 +20,6 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
-#include "utils/timestamp.h"
 
 #include "compat.h"
 #include "db/owner.h"
@@ -295,7 +294,7 @@ bool
 bgv_deep_check_relation(Oid relid, BlockNumber from, BgvBudget *budget,
 						BgvDeepProgress progress)
 {
-	TimestampTz started = GetCurrentTimestamp();
+	BgvSighting started = bgv_store_now();
 	uint64 block = from;
 	Step step;
 

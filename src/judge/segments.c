@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "access/xlog.h"
-#include "utils/timestamp.h"
 
 #include "io/chunk.h"
 #include "judge/loss.h"
@@ -177,7 +176,7 @@ void
 bgv_examine_segments(const BgvFork *fork, BlockNumber known_last,
 					 const BgvOwner *owner)
 {
-	TimestampTz started = GetCurrentTimestamp();
+	BgvSighting started = bgv_store_now();
 	BgvSegment segment = {.fork = bgv_required_fork(fork, &owner->rules)};
 	BgvListing listing = {0};
 	uint32 last_used;

@@ -45,6 +45,8 @@ typedef struct BgvNames
 	char table_name[BGV_QUALIFIED_NAME_SIZE];
 } BgvNames;
 
+typedef int64 BgvSighting;
+
 typedef struct BgvFinding
 {
 	int64 id;
@@ -65,6 +67,7 @@ typedef struct BgvFinding
 
 	TimestampTz first_seen;
 	TimestampTz last_seen;
+	BgvSighting sighting; /* 0 if not seen since the server started */
 	TimestampTz acknowledged_at;
 	TimestampTz closed_at;
 	BgvClosedReason closed_reason;

@@ -185,6 +185,21 @@ mark_changed(BgvFinding *finding)
 	store->counts.changes++;
 }
 
+static void
+mark_seen(BgvFinding *finding)
+{
+	mark_changed(finding);
+	finding->last_seen = GetCurrentTimestamp();
+	finding->sighting = store->counts.changes;
+}
+
+/* A moment in the order of sightings, which no step of the clock can upset. */
+BgvSighting
+bgv_store_now(void)
+{
+	return bgv_store_counts().changes;
+}
+
 BgvFindingCounts
 bgv_store_counts(void)
 {
@@ -248,8 +263,7 @@ refresh(BgvFinding *target, const BgvFinding *seen, BlockNumber first,
 	list_as_open(target);
 	if (OidIsValid(seen->names.relid))
 		target->names = seen->names;
-	target->last_seen = GetCurrentTimestamp();
-	mark_changed(target);
+	mark_seen(target);
 }
 
 static void
@@ -339,8 +353,8 @@ bgv_store_record(BgvFinding *finding)
 		return false;
 	}
 	finding->id = ++store->counts.last_id;
-	finding->first_seen = finding->last_seen = GetCurrentTimestamp();
-	mark_changed(finding);
+	mark_seen(finding);
+	finding->first_seen = finding->last_seen;
 	put(free_slot(), finding);
 	LWLockRelease(lock);
 	bgv_state_changed();
@@ -393,14 +407,14 @@ bgv_store_close(const BgvFinding *judged, BgvClosedReason reason)
  * NULL, for all.  Closes what it had found before and did not find again.
  */
 void
-bgv_store_close_unseen(BgvSource source, const BgvFork *fork, TimestampTz since)
+bgv_store_close_unseen(BgvSource source, const BgvFork *fork, BgvSighting since)
 {
 	BgvFinding finding;
 	int cursor = 0;
 
 	while (bgv_store_next_of(&cursor, fork, &finding))
 	{
-		if (finding.source == source && finding.last_seen < since &&
+		if (finding.source == source && finding.sighting <= since &&
 			(fork == NULL || finding.fork.fork == fork->fork))
 			bgv_store_close(&finding, BGV_CLOSED_VERIFIED);
 	}

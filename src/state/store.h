@@ -37,7 +37,8 @@ extern bool bgv_store_record(BgvFinding *finding);
 extern void bgv_store_update(const BgvFinding *finding);
 extern void bgv_store_close(const BgvFinding *judged, BgvClosedReason reason);
 extern void bgv_store_close_unseen(BgvSource source, const BgvFork *fork,
-								   TimestampTz since);
+								   BgvSighting since);
+extern BgvSighting bgv_store_now(void);
 extern void bgv_store_forget(int64 id);
 
 extern bool bgv_store_get(int64 id, BgvFinding *finding);

@@ -10,7 +10,6 @@
 #include "postgres.h"
 
 #include "nodes/pg_list.h"
-#include "utils/timestamp.h"
 
 #include "db/databases.h"
 #include "judge/clusterfiles.h"
@@ -46,6 +45,10 @@ typedef struct Failure
 	Oid database;
 	BgvJobReport report;
 } Failure;
+
+/* The pass that this sweeper saw begin, and when. */
+static int64 begun_pass;
+static BgvSighting begun_at;
 
 static void
 note_omission(const char *what)
@@ -116,12 +119,17 @@ make_plan(void)
 	static const BgvWalkCallbacks callbacks = {note_unreadable_directory,
 											   pay_for_listing};
 	BgvPass pass = bgv_current_pass();
-	TimestampTz started = GetCurrentTimestamp();
+	BgvSighting started = bgv_store_now();
 	bool saw_all = bgv_check_cluster_files();
 	BgvListing listing = {0};
 	dsm_segment *segment;
 	BgvPlan *plan;
 
+	if (pass.id != begun_pass && !OidIsValid(pass.position.number))
+	{
+		begun_pass = pass.id;
+		begun_at = started;
+	}
 	bgv_close_findings_of_dropped_databases();
 	bgv_resolve_exclusions();
 	if (!bgv_walk_cluster(&listing, &callbacks))
@@ -328,8 +336,9 @@ finish(void)
 			INT64_FORMAT
 			" suspect pages could not be judged, as their relations stayed locked or their contents kept changing",
 			skipped));
-	bgv_store_close_unseen(BGV_SOURCE_OVERFLOW, NULL,
-						   bgv_current_pass().started_at);
+	if (begun_pass == bgv_current_pass().id &&
+		bgv_current_pass().omission[0] == '\0')
+		bgv_store_close_unseen(BGV_SOURCE_OVERFLOW, NULL, begun_at);
 	bgv_schedule_finish();
 }
 
