@@ -6,6 +6,12 @@
  * A buffer does not record how it was read.  But these settings are the only
  * way past the checks for a main fork, and the note lives exactly as long as
  * shared buffers do.  So until it is made, no buffer stems from such a page.
+ *
+ * Another module may replace a hook, in every process or only in the one that
+ * loads it, and need not call ours.  So a process also makes the note if it
+ * finds a hook replaced.  It looks whenever the setting is changed, from both a
+ * check hook and an assign hook so that either will do, and before it relies
+ * on the note.
  */
 #include "postgres.h"
 
@@ -15,32 +21,69 @@
 typedef struct LenientSetting
 {
 	const char *name;
-	GucBoolAssignHook hook;
-	GucBoolAssignHook previous_hook;
+	GucBoolCheckHook check;
+	GucBoolAssignHook assign;
+	GucBoolCheckHook previous_check;
+	GucBoolAssignHook previous_assign;
+	struct config_bool *record;
 } LenientSetting;
 
+static bool check_zeroing(bool *value, void **extra, GucSource source);
+static bool check_ignoring(bool *value, void **extra, GucSource source);
 static void assign_zeroing(bool value, void *extra);
 static void assign_ignoring(bool value, void *extra);
 
 static LenientSetting settings[] = {
-	{"zero_damaged_pages", assign_zeroing},
-	{"ignore_checksum_failure", assign_ignoring},
+	{"zero_damaged_pages", check_zeroing, assign_zeroing},
+	{"ignore_checksum_failure", check_ignoring, assign_ignoring},
 };
 
 static volatile bool *was_lenient;
+
+/* Notes if this process may be about to read leniently, or do so unseen. */
+static void
+watch(const LenientSetting *setting, bool value)
+{
+	bool hooked = setting->record->check_hook == setting->check &&
+				  setting->record->assign_hook == setting->assign;
+
+	/* The logger reloads too, but has let go of shared memory. */
+	if ((value || !hooked) && (!IsUnderPostmaster || MyProc != NULL))
+	{
+		*was_lenient = true;
+		pg_memory_barrier();
+	}
+}
+
+/* A value that is checked need not take effect, as in ALTER ROLE ... SET. */
+static bool
+check(const LenientSetting *setting, bool *value, void **extra,
+	  GucSource source)
+{
+	watch(setting, false);
+	return setting->previous_check == NULL ||
+		   setting->previous_check(value, extra, source);
+}
 
 /* Runs before the value takes effect, however it is set. */
 static void
 assign(const LenientSetting *setting, bool value, void *extra)
 {
-	/* The logger reloads too, but has let go of shared memory. */
-	if (value && (!IsUnderPostmaster || MyProc != NULL))
-	{
-		*was_lenient = true;
-		pg_memory_barrier();
-	}
-	if (setting->previous_hook != NULL)
-		setting->previous_hook(value, extra);
+	watch(setting, value);
+	if (setting->previous_assign != NULL)
+		setting->previous_assign(value, extra);
+}
+
+static bool
+check_zeroing(bool *value, void **extra, GucSource source)
+{
+	return check(&settings[0], value, extra, source);
+}
+
+static bool
+check_ignoring(bool *value, void **extra, GucSource source)
+{
+	return check(&settings[1], value, extra, source);
 }
 
 static void
@@ -71,8 +114,11 @@ attach(void *memory, LWLock *lock)
 			*was_lenient = true;
 		if (hooked)
 			continue;
-		settings[i].previous_hook = record->assign_hook;
-		record->assign_hook = settings[i].hook;
+		settings[i].record = record;
+		settings[i].previous_check = record->check_hook;
+		settings[i].previous_assign = record->assign_hook;
+		record->check_hook = settings[i].check;
+		record->assign_hook = settings[i].assign;
 	}
 }
 
@@ -83,6 +129,8 @@ const BgvSharedArea bgv_strict_reads_area = {"bgverify strict reads",
 bool
 bgv_reads_were_strict(void)
 {
+	for (size_t i = 0; i < lengthof(settings); i++)
+		watch(&settings[i], false);
 	pg_memory_barrier();
 	return !*was_lenient;
 }
