@@ -16,7 +16,6 @@
 #include "catalog/catalog.h"
 #include "catalog/dependency.h"
 #include "catalog/indexing.h"
-#include "catalog/pg_am_d.h"
 #include "catalog/pg_depend.h"
 #include "catalog/pg_index.h"
 #include "commands/dbcommands.h"
@@ -63,16 +62,13 @@ bgv_class_rules(Form_pg_class form)
 {
 	bool built_in = form->relam < FirstGenbkiObjectId;
 	BgvRules rules = {
+		.layout = bgv_layout_of_class(form->relkind, form->relam),
 		.logged = built_in && form->relpersistence == RELPERSISTENCE_PERMANENT,
 		.never_empty = built_in && (form->relkind == RELKIND_INDEX ||
 									form->relkind == RELKIND_SEQUENCE),
 		.unlogged = form->relpersistence == RELPERSISTENCE_UNLOGGED,
 	};
 
-	if (form->relam == HEAP_TABLE_AM_OID)
-		rules.layout = BGV_LAYOUT_HEAP;
-	else if (form->relam == BTREE_AM_OID)
-		rules.layout = BGV_LAYOUT_BTREE;
 	return rules;
 }
 

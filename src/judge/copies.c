@@ -8,6 +8,28 @@
  * been changed since.  Writing such a buffer would give bad data a good
  * checksum and send it to every standby.  So a buffer is trusted only on
  * evidence that it does not stem from the page now on disk.
+ *
+ * The disk, the OS cache and the buffer are looked at in that order, and no
+ * lock covers all three.  That is safe for these reasons:
+ *
+ * - bgv_find_copy() judges a private copy, so its answer is only a forecast.
+ *   repair() asks bgv_buffer_objection() again with the buffer pinned and
+ *   locked exclusively, and keeps that lock until it has logged the page.  So
+ *   it logs the bytes that were judged, even if the buffer was evicted and
+ *   read again in between.
+ * - A process notes a lenient setting before that takes effect, the note is
+ *   never taken back, and it is read after the buffer has been locked or
+ *   copied.  So it covers the read that filled that buffer.
+ * - The server reads through the OS cache.  If a good cached copy is evicted
+ *   after the look, a new buffer may be read from the damage.  But one with
+ *   the damage's bytes, zeros or a bad structure is refused first, one of a
+ *   lost write is older than the cached copy, and repair()'s own reads are
+ *   strict.  What remains is a buffer that another session both read leniently
+ *   and changed within that moment; its change has logged the page already.
+ * - A clean buffer is unchanged, hints aside, since it was read or last
+ *   written.  If it stems from the damage and was written after the look at
+ *   the disk, the server has already replaced the damaged page with it, and
+ *   writing it again changes nothing.
  */
 #include "postgres.h"
 
@@ -65,6 +87,7 @@ bgv_buffer_objection(const BgvBadPage *bad, const char *buffer,
 {
 	uint16 stored = bgv_page_header(buffer)->pd_checksum;
 	uint16 computed;
+	uint32 sum;
 
 	if (PageIsNew((Page) buffer))
 		return "its buffer is a page of zeros, as zero_damaged_pages makes";
@@ -83,7 +106,8 @@ bgv_buffer_objection(const BgvBadPage *bad, const char *buffer,
 	if (DataChecksumsEnabled())
 	{
 		/* It is the page that was once read, or the one that was written. */
-		bgv_checksum_pages(buffer, bad->block, 1, &computed);
+		bgv_checksum_pages(buffer, bad->block, 1, &sum);
+		computed = bgv_fold_checksum(sum);
 		if (computed == stored ||
 			(is_readable(bad) &&
 			 computed == bgv_page_header(bad->image)->pd_checksum))

@@ -61,16 +61,16 @@ describe_page(BgvFinding *finding, const BgvBadPage *bad, int error,
 			  const BgvProof *proof)
 {
 	const PageHeaderData *header = bgv_page_header(bad->image);
-	uint16 computed;
+	uint32 sum;
 
 	switch (bad->state)
 	{
 		case BGV_PAGE_BAD_CHECKSUM:
-			bgv_checksum_pages(bad->image, bad->block, 1, &computed);
+			bgv_checksum_pages(bad->image, bad->block, 1, &sum);
 			BGV_PRINT_TEXT(
 				finding->detail,
 				"the checksum of block %u is %u, but the page says %u",
-				bad->block, computed, header->pd_checksum);
+				bad->block, bgv_fold_checksum(sum), header->pd_checksum);
 			break;
 		case BGV_PAGE_BAD_HEADER:
 			BGV_PRINT_TEXT(

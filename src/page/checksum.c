@@ -58,7 +58,7 @@ begin_page(Lanes *state, const char *page)
 	mix_row(state, row);
 }
 
-INLINE uint16
+INLINE uint32
 end_page(Lanes *state, BlockNumber block)
 {
 	static const uint32 zeros[N_SUMS];
@@ -70,11 +70,11 @@ end_page(Lanes *state, BlockNumber block)
 	folded = state[0] ^ state[1] ^ state[2] ^ state[3];
 	for (size_t i = 0; i < sizeof(Lanes) / sizeof(uint32); i++)
 		sum ^= folded[i];
-	return (uint16) (sum % PG_UINT16_MAX + 1);
+	return sum;
 }
 
 INLINE void
-checksum_pages(const char *pages, BlockNumber first, int count, uint16 *sums)
+checksum_pages(const char *pages, BlockNumber first, int count, uint32 *sums)
 {
 	StaticAssertStmt(VECTORS == 4, "end_page() folds four vectors");
 
@@ -105,7 +105,7 @@ checksum_pages(const char *pages, BlockNumber first, int count, uint16 *sums)
 
 #define DEFINE_KERNEL(name, attributes)                                        \
 	static attributes void name(const char *pages, BlockNumber first,          \
-								int count, uint16 *sums)                       \
+								int count, uint32 *sums)                       \
 	{                                                                          \
 		checksum_pages(pages, first, count, sums);                             \
 	}
@@ -135,7 +135,7 @@ bgv_checksum_kernels(BgvChecksumKernel *kernels)
 
 void
 bgv_checksum_pages(const char *pages, BlockNumber first, int count,
-				   uint16 *sums)
+				   uint32 *sums)
 {
 	static BgvChecksumKernel kernels[BGV_MAX_KERNELS];
 

@@ -7,9 +7,12 @@
 
 #include "storage/block.h"
 
-/* Fills sums[] for consecutive pages, which it does not modify. */
+/*
+ * Fills sums[] for consecutive pages, which it does not modify.  A sum has all
+ * 32 bits, and covers the block number and every byte but the stored checksum.
+ */
 typedef void (*BgvChecksumFunction)(const char *pages, BlockNumber first,
-									int count, uint16 *sums);
+									int count, uint32 *sums);
 
 typedef struct BgvChecksumKernel
 {
@@ -21,6 +24,13 @@ typedef struct BgvChecksumKernel
 
 extern int bgv_checksum_kernels(BgvChecksumKernel *kernels);
 extern void bgv_checksum_pages(const char *pages, BlockNumber first, int count,
-							   uint16 *sums);
+							   uint32 *sums);
+
+/* The checksum that the server stores for a page with this sum. */
+static inline uint16
+bgv_fold_checksum(uint32 sum)
+{
+	return (uint16) (sum % PG_UINT16_MAX + 1);
+}
 
 #endif

@@ -16,17 +16,20 @@ is_all_zero(const char *page)
 	return page[0] == 0 && memcmp(page, page + 1, BLCKSZ - 1) == 0;
 }
 
-bool
-bgv_header_is_sane(const char *page)
+/*
+ * Applies the server's own checks, which leave out the structure.  "sum" is
+ * from bgv_checksum_pages(), and only matters if "checksums" is set.
+ */
+BgvPageState
+bgv_judge_header(const char *page, bool checksums, uint32 sum)
 {
 	const PageHeaderData *header = bgv_page_header(page);
 
-	return header->pd_upper != 0 &&
-		   (header->pd_flags & ~PD_VALID_FLAG_BITS) == 0 &&
-		   header->pd_lower <= header->pd_upper &&
-		   header->pd_upper <= header->pd_special &&
-		   header->pd_special <= BLCKSZ &&
-		   header->pd_special % MAXIMUM_ALIGNOF == 0;
+	if (header->pd_upper == 0 && is_all_zero(page))
+		return BGV_PAGE_ZERO;
+	if (checksums && bgv_fold_checksum(sum) != header->pd_checksum)
+		return BGV_PAGE_BAD_CHECKSUM;
+	return bgv_header_is_sane(page) ? BGV_PAGE_SOUND : BGV_PAGE_BAD_HEADER;
 }
 
 /*
@@ -37,7 +40,7 @@ void
 bgv_judge_pages(const char *pages, BlockNumber first, int count, bool checksums,
 				BgvLayout layout, BgvPageState *states)
 {
-	uint16 sums[BGV_CHUNK_PAGES];
+	uint32 sums[BGV_CHUNK_PAGES];
 
 	Assert(count <= BGV_CHUNK_PAGES);
 	if (checksums)
@@ -48,49 +51,9 @@ bgv_judge_pages(const char *pages, BlockNumber first, int count, bool checksums,
 
 		if (states[i] != BGV_PAGE_SOUND)
 			continue;
-		if (bgv_page_header(page)->pd_upper == 0 && is_all_zero(page))
-			states[i] = BGV_PAGE_ZERO;
-		else if (checksums && sums[i] != bgv_page_header(page)->pd_checksum)
-			states[i] = BGV_PAGE_BAD_CHECKSUM;
-		else if (!bgv_header_is_sane(page))
-			states[i] = BGV_PAGE_BAD_HEADER;
-		else if (!checksums && bgv_structure_fault(page, first + i, layout))
+		states[i] = bgv_judge_header(page, checksums, checksums ? sums[i] : 0);
+		if (states[i] == BGV_PAGE_SOUND && !checksums &&
+			bgv_structure_fault(page, first + i, layout) != NULL)
 			states[i] = BGV_PAGE_BAD_STRUCTURE;
 	}
-}
-
-/*
- * Is the page zero, or initialized but never used?  Initializing is not
- * WAL-logged, so a crash may turn the one into the other.
- */
-bool
-bgv_page_is_blank(const char *page)
-{
-	return bgv_page_header(page)->pd_lower <= SizeOfPageHeaderData &&
-		   bgv_page_lsn(page) == InvalidXLogRecPtr;
-}
-
-/*
- * Does "page" lack a change that "newer" has?  The LSN alone cannot tell, as
- * visibilitymap_set() and _hash_freeovflpage() stamp buffers without dirtying
- * them.  The flags of line pointers are hints, and are not compared.
- */
-bool
-bgv_page_is_stale(const char *page, const char *newer)
-{
-	const PageHeaderData *a = bgv_page_header(page);
-	const PageHeaderData *b = bgv_page_header(newer);
-	int items = PageGetMaxOffsetNumber((Page) page);
-
-	if (bgv_page_lsn(page) >= bgv_page_lsn(newer))
-		return false;
-	if (a->pd_lower != b->pd_lower || a->pd_upper != b->pd_upper)
-		return true;
-	for (int i = 0; i < items; i++)
-	{
-		if (a->pd_linp[i].lp_off != b->pd_linp[i].lp_off ||
-			a->pd_linp[i].lp_len != b->pd_linp[i].lp_len)
-			return true;
-	}
-	return false;
 }

@@ -5,7 +5,8 @@
 #ifndef BGV_RULES_H
 #define BGV_RULES_H
 
-#include "storage/bufpage.h"
+#include "page/header.h"
+#include "page/structure.h"
 
 /* The most pages that are read or judged at once. */
 #ifndef BGV_CHUNK_PAGES
@@ -26,14 +27,6 @@ typedef enum BgvPageState
 	BGV_PAGE_UNREAD	 /* the process was interrupted, or out of resources */
 } BgvPageState;
 
-/* What is known of a page's interior.  Only the catalog can tell. */
-typedef enum BgvLayout
-{
-	BGV_LAYOUT_UNKNOWN,
-	BGV_LAYOUT_HEAP,
-	BGV_LAYOUT_BTREE
-} BgvLayout;
-
 /* Which rules hold for a relation.  All false if its owner is unknown. */
 typedef struct BgvRules
 {
@@ -43,33 +36,10 @@ typedef struct BgvRules
 	bool unlogged;
 } BgvRules;
 
+extern BgvPageState bgv_judge_header(const char *page, bool checksums,
+									 uint32 sum);
 extern void bgv_judge_pages(const char *pages, BlockNumber first, int count,
 							bool checksums, BgvLayout layout,
 							BgvPageState *states);
-extern bool bgv_header_is_sane(const char *page);
-extern bool bgv_page_is_blank(const char *page);
-extern bool bgv_page_is_stale(const char *page, const char *newer);
-
-/* structure.c */
-extern const char *bgv_structure_fault(const char *page, BlockNumber block,
-									   BgvLayout layout);
-
-static inline const PageHeaderData *
-bgv_page_header(const char *page)
-{
-	return (const PageHeaderData *) page;
-}
-
-static inline XLogRecPtr
-bgv_page_lsn(const char *page)
-{
-	return PageGetLSN((Page) page);
-}
-
-static inline char *
-bgv_nth_page(char *pages, size_t n)
-{
-	return pages + n * BLCKSZ;
-}
 
 #endif

@@ -19,6 +19,7 @@
 #include "crc.h"
 #include "io/buffers.h"
 #include "io/walposition.h"
+#include "page/mask.h"
 #include "sweep/confirm.h"
 
 #define IDENTICAL_READS 3
@@ -39,18 +40,20 @@ void
 bgv_judge_chunk(BgvChunk *chunk, const BgvRules *rules)
 {
 	static XLogRecPtr wal_end;
+	BgvLayout layout = bgv_layout_of(rules, &chunk->fork);
 
 	bgv_judge_pages(chunk->pages, chunk->first, chunk->count,
-					DataChecksumsEnabled(), bgv_layout_of(rules, &chunk->fork),
-					chunk->states);
+					DataChecksumsEnabled(), layout, chunk->states);
 	for (int i = 0; i < chunk->count && rules->logged; i++)
 	{
-		XLogRecPtr lsn = bgv_page_lsn(bgv_nth_page(chunk->pages, i));
+		const char *page = bgv_nth_page(chunk->pages, i);
+		XLogRecPtr lsn = bgv_page_lsn(page);
 
 		if (chunk->states[i] != BGV_PAGE_SOUND || lsn <= wal_end)
 			continue;
 		wal_end = bgv_wal_end();
-		if (lsn > wal_end)
+		if (lsn > wal_end &&
+			!bgv_page_may_precede_wal(page, chunk->first + i, layout))
 			chunk->states[i] = BGV_PAGE_FUTURE_LSN;
 	}
 }
@@ -154,7 +157,8 @@ bgv_confirm(const BgvFork *fork, BlockNumber first, int count,
 			if (watch->pending && watch->have_buffer &&
 				chunk->states[i] == BGV_PAGE_SOUND &&
 				bgv_page_is_stale(bgv_nth_page(pages, i),
-								  bgv_nth_page(pages, BGV_CHUNK_PAGES + i)))
+								  bgv_nth_page(pages, BGV_CHUNK_PAGES + i),
+								  first + i, question->rules.layout))
 				chunk->states[i] = BGV_PAGE_STALE;
 			watch->pending &=
 				(question->states & BGV_STATE_BIT(chunk->states[i])) != 0;

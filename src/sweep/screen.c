@@ -9,6 +9,7 @@
 #include "utils/timestamp.h"
 
 #include "io/buffers.h"
+#include "page/mask.h"
 #include "page/vismap.h"
 #include "state/store.h"
 #include "sweep/scan.h"
@@ -71,7 +72,8 @@ mark_pages(BgvScan *scan, const BgvPlanFile *file, BgvChunk *chunk, Mark *marks)
 			buffer = bgv_resident_page(&scan->residents, scan->plan, file,
 									   file->position + block % RELSEG_SIZE);
 		if (buffer != NULL && chunk->states[i] == BGV_PAGE_SOUND &&
-			bgv_page_is_stale(bgv_nth_page(chunk->pages, i), buffer))
+			bgv_page_is_stale(bgv_nth_page(chunk->pages, i), buffer, block,
+							  file->rules.layout))
 			chunk->states[i] = BGV_PAGE_STALE;
 
 		marks[i] = bgv_state_is_bad(chunk->states[i]) ? BAD : HEALTHY;

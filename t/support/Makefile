@@ -6,10 +6,10 @@ source := $(here)../../src
 vpath %.c $(here) $(source)/page $(source)/state $(source)/io
 
 MODULE_big = properties
-OBJS = properties.o sample.o checksum.o rules.o structure.o codec.o ledger.o \
-	ownfile.o relfile.o
+OBJS = properties.o masks.o hooks.o sample.o checksum.o rules.o structure.o \
+	layout.o mask.o codec.o ledger.o ownfile.o relfile.o
 PG_CPPFLAGS = -I$(source)
-EXTRA_CLEAN = fuzz_page fuzz_state
+EXTRA_CLEAN = fuzz_page.so fuzz_state
 
 PG_CONFIG ?= pg_config
 override with_llvm = no
@@ -18,19 +18,23 @@ include $(PGXS)
 
 # The libFuzzer targets need clang, and a server built without assertions.
 FUZZ_SECONDS = 30
+FUZZ_OPTIONS = -max_len=8200 -len_control=0 -use_value_profile=1 \
+	-max_total_time=$(FUZZ_SECONDS)
 FUZZ_BUILD = clang -g -O1 -fwrapv -fno-strict-aliasing -Wno-ignored-attributes \
-	$(CPPFLAGS) \
-	-fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -o $@ $^
+	$(CPPFLAGS) -fsanitize=fuzzer-no-link,address,undefined \
+	-fno-sanitize-recover=all -o $@
+clang_library = $(shell clang -print-file-name=libclang_rt.$(1)-$(shell uname -m).$(2))
 
-fuzz_page: fuzz_page.c checksum.c rules.c structure.c
-	$(FUZZ_BUILD)
+# -Bsymbolic sends coverage to libFuzzer, not to the stubs in the sanitizer.
+fuzz_page.so: checksum.c rules.c structure.c layout.c mask.c fuzz_page.c
+	$(FUZZ_BUILD) -shared -fPIC -shared-libasan -Wl,-Bsymbolic,--whole-archive \
+		$(call clang_library,fuzzer_no_main,a) -Wl,--no-whole-archive $^ -lstdc++ -lm
 
 fuzz_state: fuzz_state.c sample.c codec.c
-	$(FUZZ_BUILD) -L$(pkglibdir) -L$(libdir) -lpgcommon -lpgport -lm
+	$(FUZZ_BUILD) -fsanitize=fuzzer $^ -L$(pkglibdir) -L$(libdir) -lpgcommon -lpgport -lm
 
 .PHONY: fuzz
-fuzz: fuzz_page fuzz_state
-	for target in $^; do \
-		./$$target -max_len=8200 -len_control=0 -use_value_profile=1 \
-			-max_total_time=$(FUZZ_SECONDS) || exit; \
-	done
+fuzz: fuzz_page.so fuzz_state
+	LD_PRELOAD="$(call clang_library,asan,so) $(CURDIR)/fuzz_page.so" \
+		$(bindir)/postgres $(FUZZ_OPTIONS)
+	./fuzz_state $(FUZZ_OPTIONS)

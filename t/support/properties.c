@@ -53,11 +53,11 @@ checksum_kernels(void)
 	REQUIRE(kernel_count > 0);
 	for (int k = 0; k < kernel_count; k++)
 	{
-		uint16 sums[BGV_CHUNK_PAGES + 1] = {0};
+		uint32 sums[BGV_CHUNK_PAGES + 1] = {0};
 
 		kernels[k].compute(pages, first, count, sums);
 		for (int i = 0; i < count; i++)
-			REQUIRE(sums[i] ==
+			REQUIRE(bgv_fold_checksum(sums[i]) ==
 					pg_checksum_page(bgv_nth_page(pages, i), first + i));
 		REQUIRE(sums[count] == 0);
 	}
