@@ -7,6 +7,9 @@
  * marked dirty and logged, and a checkpoint writes it.  So a failure at any
  * step leaves the page either as it was or on its way to being right, and
  * concurrent updates need no more than the buffer's lock.
+ *
+ * A dirty buffer that the server cannot write fails every checkpoint from then
+ * on, so whatever would stop that write is a reason to refuse.
  */
 #include "postgres.h"
 
@@ -21,6 +24,8 @@
 #include "compat.h"
 #include "db/owner.h"
 #include "db/transaction.h"
+#include "io/walposition.h"
+#include "page/mask.h"
 #include "judge/copies.h"
 #include "judge/strictreads.h"
 #include "remedy/repair.h"
@@ -33,6 +38,7 @@ typedef struct Repair
 	MemoryContext memory;
 	BgvRules rules;
 	int written;
+	bool was_written[BGV_MAX_REPAIR_PAGES]; /* from the first block on */
 	const char *refusal;
 } Repair;
 
@@ -77,6 +83,19 @@ pin_copy(Relation relation, const BgvBadPage *bad)
 	return buffer;
 }
 
+/*
+ * An image replaces the page on every standby and in crash recovery, so it is
+ * logged only where WAL and page are known to agree.  A sequence's WAL runs
+ * ahead of its page: an image would move it back, and values would be drawn
+ * twice.  Without an image a crash may undo the repair, but no more.
+ */
+static bool
+needs_image(Relation relation, const BgvBadPage *bad)
+{
+	return RelationNeedsWAL(relation) &&
+		   bgv_page_has_fingerprint(bad->layout, bad->block);
+}
+
 static const char *
 write_back(Relation relation, const BgvBadPage *bad)
 {
@@ -90,11 +109,16 @@ write_back(Relation relation, const BgvBadPage *bad)
 	LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
 	objection = bgv_buffer_objection(bad, BufferGetPage(buffer),
 									 bgv_buffer_pinned_state(buffer));
+
+	/* Before it writes a buffer, the server flushes WAL up to its LSN. */
+	if (objection == NULL && RelationIsPermanent(relation) &&
+		bgv_page_lsn(BufferGetPage(buffer)) > bgv_wal_end())
+		objection = "its buffer has an LSN past the end of WAL";
 	if (objection == NULL)
 	{
 		START_CRIT_SECTION();
 		MarkBufferDirty(buffer);
-		if (RelationNeedsWAL(relation))
+		if (needs_image(relation, bad))
 			log_newpage_buffer(buffer, false);
 		END_CRIT_SECTION();
 	}
@@ -102,16 +126,40 @@ write_back(Relation relation, const BgvBadPage *bad)
 	return objection;
 }
 
-/* A dirty buffer that cannot be written would make every checkpoint fail. */
+/*
+ * To reach a block, the server opens each segment up to its own for writing,
+ * and requires the earlier ones to be exactly full.
+ */
 static const char *
-file_objection(const BgvBadPage *bad)
+segments_objection(const BgvFork *fork, BlockNumber block)
 {
-	char path[BGV_PATH_SIZE];
+	for (uint32 segno = 0; segno <= block / RELSEG_SIZE; segno++)
+	{
+		BgvSegment segment = {.fork = *fork, .segno = segno};
+		char path[BGV_PATH_SIZE];
 
-	bgv_segment_path(&bad->fork, bad->block / RELSEG_SIZE, path);
-	return access(path, R_OK | W_OK) == 0
-			   ? NULL
-			   : psprintf("the server cannot write to file \"%s\": %m", path);
+		bgv_segment_path(fork, segno, path);
+		if (access(path, R_OK | W_OK) != 0)
+			return psprintf("the server cannot write to file \"%s\": %m", path);
+		if (segno < block / RELSEG_SIZE &&
+			(bgv_stat_segment(&segment) != 0 || segment.blocks != RELSEG_SIZE))
+			return psprintf(
+				"the server cannot write past file \"%s\", which is not exactly full",
+				path);
+	}
+	return NULL;
+}
+
+/* A merged finding spans pages that were never accused, and may be zero. */
+static bool
+needs_repair(const Repair *repair, BlockNumber block, BgvBadPage *bad)
+{
+	const BgvFinding *finding = repair->finding;
+
+	return read_bad_page(repair, block, bad) &&
+		   (bad->state != BGV_PAGE_ZERO || !finding->has_gaps ||
+			finding->kind == BGV_KIND_ZEROED_PAGE ||
+			repair->was_written[block - finding->first]);
 }
 
 /* With no relation, only sees whether every page could be written back. */
@@ -127,18 +175,17 @@ go_through_pages(Repair *repair, Relation relation)
 		BgvBadPage bad;
 
 		CHECK_FOR_INTERRUPTS();
-		if (!read_bad_page(repair, block, &bad) ||
-			(bad.state == BGV_PAGE_ZERO && finding->has_gaps &&
-			 finding->kind != BGV_KIND_ZEROED_PAGE))
+		if (!needs_repair(repair, block, &bad))
 			continue;
 		if (bgv_find_copy(&bad, &objection) != BGV_COPY_NONE)
-			objection = file_objection(&bad);
+			objection = segments_objection(&bad.fork, block);
 		if (objection == NULL && relation != NULL)
 		{
 			if (bad.state != BGV_PAGE_UNREADABLE && bad.state != BGV_PAGE_ZERO)
 				bgv_evidence_keep(finding->id, block, bad.image);
 			objection = write_back(relation, &bad);
 			repair->written += objection == NULL;
+			repair->was_written[block - finding->first] = objection == NULL;
 		}
 		if (objection != NULL)
 			refuse(repair, block, objection);
@@ -197,10 +244,9 @@ check_medium(Repair *repair)
 	{
 		BgvBadPage bad;
 
-		if (read_bad_page(repair, block, &bad) &&
-			!(bad.state == BGV_PAGE_ZERO && finding->has_gaps))
+		if (needs_repair(repair, block, &bad))
 			repair->refusal = psprintf(
-				"Block %u was written back, but still reads as damaged. The storage is failing; the WAL now holds a good copy.",
+				"Block %u was written back, but still reads as damaged. The storage is failing.",
 				block);
 	}
 }
