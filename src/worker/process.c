@@ -11,6 +11,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_authid_d.h"
 #include "postmaster/interrupt.h"
 #include "tcop/tcopprot.h"
 #include "utils/memutils.h"
@@ -20,6 +21,11 @@
 #include "worker/process.h"
 
 #define RESTART_SECONDS 2
+
+static BgvLastWords my_last_words;
+
+/* The server's own, which logs the error and exits. */
+static sigjmp_buf *outermost_handler;
 
 static BackgroundWorker
 describe(const char *role)
@@ -71,10 +77,41 @@ bgv_process_has_ended(BackgroundWorkerHandle *handle)
 	return GetBackgroundWorkerPid(handle, &pid) == BGWH_STOPPED;
 }
 
+/*
+ * The log's hook would miss what log_min_messages hides, but the server asks
+ * for the context of every error.  One in a critical section is never ours to
+ * look at.
+ */
+static void
+watch_errors(void *unused)
+{
+	MemoryContext callers_memory;
+	ErrorData *error;
+
+	if (CritSectionCount > 0 || proc_exit_inprogress)
+		return;
+	callers_memory = MemoryContextSwitchTo(TopMemoryContext);
+	error = CopyErrorData();
+	if (error->elevel > ERROR ||
+		(error->elevel == ERROR && PG_exception_stack == outermost_handler))
+		my_last_words(error);
+	FreeErrorData(error);
+	MemoryContextSwitchTo(callers_memory);
+}
+
 /* die() exits with 1, so the postmaster starts a permanent worker again. */
 void
-bgv_process_begin(void)
+bgv_process_begin(BgvLastWords last_words)
 {
+	static ErrorContextCallback watcher = {.callback = watch_errors};
+
+	if (last_words != NULL)
+	{
+		my_last_words = last_words;
+		outermost_handler = PG_exception_stack;
+		watcher.previous = error_context_stack;
+		error_context_stack = &watcher;
+	}
 	bgv_in_worker = true;
 	pqsignal(SIGTERM, die);
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
@@ -88,15 +125,22 @@ pin_settings(void)
 	static const char *const pinned[][2] = {
 		{"search_path", "pg_catalog, pg_temp"},
 		{"lock_timeout", "50ms"},
+		{"statement_timeout", "0"},
 		{"transaction_timeout", "0"},
+		{"post_auth_delay", "0"},
 		{"synchronous_commit", "local"},
 		{"default_transaction_isolation", "read committed"},
 		{"default_transaction_read_only", "off"},
 		{"zero_damaged_pages", "off"},
 		{"ignore_checksum_failure", "off"},
+		{"ignore_system_indexes", "off"},
 		{"exit_on_error", "off"},
+		{"quote_all_identifiers", "off"},
 		{"max_parallel_workers_per_gather", "0"},
 		{"jit", "off"},
+
+		/* Any other may lack a conversion, which fails the connection. */
+		{"client_encoding", "SQL_ASCII"},
 
 		/* History tables can grow much faster than their statistics. */
 		{"enable_seqscan", "off"},
@@ -105,7 +149,7 @@ pin_settings(void)
 	for (size_t i = 0; i < lengthof(pinned); i++)
 	{
 		if (GetConfigOption(pinned[i][0], true, false) != NULL)
-			SetConfigOption(pinned[i][0], pinned[i][1], PGC_SUSET,
+			SetConfigOption(pinned[i][0], pinned[i][1], PGC_SU_BACKEND,
 							PGC_S_OVERRIDE);
 	}
 }
@@ -117,6 +161,9 @@ bgv_process_connect(Oid database)
 	pin_settings();
 	BackgroundWorkerInitializeConnectionByOid(database, InvalidOid,
 											  BGWORKER_BYPASS_ALLOWCONN);
+
+	/* These two cannot be pinned beforehand, as a name takes the catalogs. */
+	SetSessionAuthorization(BOOTSTRAP_SUPERUSERID, true);
 	SetConfigOption("role", "none", PGC_SUSET, PGC_S_OVERRIDE);
 	MemoryContextSwitchTo(AllocSetContextCreate(TopMemoryContext, "bgverify",
 												ALLOCSET_DEFAULT_SIZES));

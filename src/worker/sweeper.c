@@ -18,16 +18,12 @@
 #include "worker/process.h"
 #include "worker/schedule.h"
 
-static emit_log_hook_type previous_log_hook;
-
 /* A worker that fails at every start has a heartbeat, but verifies nothing. */
 static void
-count_failure(ErrorData *error)
+count_failure(const ErrorData *error)
 {
-	if (error->elevel >= ERROR && error->sqlerrcode != ERRCODE_ADMIN_SHUTDOWN)
+	if (error->sqlerrcode != ERRCODE_ADMIN_SHUTDOWN)
 		bgv_sweeper_failed();
-	if (previous_log_hook != NULL)
-		previous_log_hook(error);
 }
 
 static void
@@ -44,7 +40,7 @@ idle(bool just_started)
 	double wait_ms = bgv_dispatch_suspects();
 	TimestampTz now = GetCurrentTimestamp();
 	BgvStatus status;
-	TimestampTz next;
+	BgvSteadyTime next;
 
 	if (just_started || (bgv_settings.enabled && bgv_window_opens(now) == now))
 		bgv_dispatch_rechecks(bgv_schedule_may_recheck);
@@ -65,9 +61,7 @@ idle(bool just_started)
 void
 bgv_sweeper_main(Datum argument)
 {
-	previous_log_hook = emit_log_hook;
-	emit_log_hook = count_failure;
-	bgv_process_begin();
+	bgv_process_begin(count_failure);
 	bgv_process_connect(InvalidOid);
 	bgv_passes_note_checksums();
 	bgv_worker_attach(BGV_SWEEPER);

@@ -22,7 +22,7 @@
 #include "worker/process.h"
 
 static BgvJobReport report;
-static emit_log_hook_type previous_log_hook;
+
 static bool connecting;
 
 /* With no error the job is done, whatever happens afterwards. */
@@ -42,25 +42,32 @@ report_outcome(const ErrorData *error)
 	bgv_job_report(&report);
 }
 
+/*
+ * Connecting to a database whose pg_class lacks a critical index is a PANIC,
+ * though nothing has changed, and a visit must not take the server down.  Any
+ * other PANIC, such as that of a failed fsync, must.
+ */
+static bool
+is_harmless_panic(const ErrorData *error)
+{
+	return connecting && error->funcname != NULL &&
+		   strcmp(error->funcname, "load_critical_index") == 0;
+}
+
 /* The sender logs a failure once, so mere attempts stay silent. */
 static void
-intercept_failure(ErrorData *error)
+intercept_failure(const ErrorData *error)
 {
-	if (error->elevel >= ERROR && CritSectionCount == 0)
+	if (error->elevel == PANIC && !is_harmless_panic(error))
+		return;
+	LWLockReleaseAll();
+	report_outcome(error);
+	if (connecting || bgv_error_is_transient(error))
 	{
-		LWLockReleaseAll();
-		report_outcome(error);
-
-		/*
-		 * Connecting to a database with damaged catalogs can PANIC, though it
-		 * has changed nothing.  A visit must not take the server down.
-		 */
-		if (connecting ||
-			(error->elevel < PANIC && bgv_error_is_transient(error)))
-			proc_exit(0);
+		/* Or any error on the way out would be raised to this one's level. */
+		FlushErrorState();
+		proc_exit(0);
 	}
-	if (previous_log_hook != NULL)
-		previous_log_hook(error);
 }
 
 static void
@@ -153,9 +160,7 @@ bgv_visitor_main(Datum argument)
 	memcpy(&job, MyBgworkerEntry->bgw_extra, sizeof(job));
 	if (!bgv_job_accept(&job))
 		return;
-	previous_log_hook = emit_log_hook;
-	emit_log_hook = intercept_failure;
-	bgv_process_begin();
+	bgv_process_begin(intercept_failure);
 	connecting = true;
 	bgv_process_connect(job.database);
 	connecting = false;
