@@ -80,6 +80,9 @@ start_shared_memory(void)
 	}
 	bgv_has_shared_memory = true;
 	bgv_statefile_load();
+
+	/* This needs the clock, which the state file has set. */
+	bgv_workers_expect();
 }
 
 static void

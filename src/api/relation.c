@@ -141,7 +141,8 @@ check_member(Oid relid, BgvBudget *budget, bool deep)
 		bgv_suspects_add(scan.suspects, lfirst(cell));
 	read_plan(&scan);
 	bgv_progress_dismissed(scan.plan->tally.suspects_dismissed);
-	bgv_settle_suspects(scan.suspects, examine_own_suspects, &scan);
+	bgv_settle_suspects(scan.suspects, BGV_PATIENCE_MS, examine_own_suspects,
+						&scan);
 	bgv_suspects_hand_over(scan.suspects);
 	skipped = bgv_suspects_take_skipped(scan.suspects);
 	if (skipped > 0)

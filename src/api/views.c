@@ -65,8 +65,9 @@ bgv_get_status(PG_FUNCTION_ARGS)
 	bgv_row_bigint(&row, "open_errors", status.findings.open[BGV_ERROR]);
 	bgv_row_bigint(&row, "open_warnings", status.findings.open[BGV_WARNING]);
 	bgv_row_time(&row, "last_pass_finished", status.passes.last.finished_at);
-	bgv_row_time(&row, "next_pass_at", bgv_status_next_pass(&status));
-	bgv_row_time(&row, "heartbeat", status.workers.heartbeat);
+	bgv_row_time(&row, "next_pass_at",
+				 bgv_wall_time(bgv_status_next_pass(&status)));
+	bgv_row_time(&row, "heartbeat", bgv_wall_time(status.workers.heartbeat));
 	bgv_row_text(&row, "excluded", status.notices[BGV_NOTICE_EXCLUDED]);
 	bgv_row_text(&row, "deep_missing",
 				 status.passes.current.deep_missing[0]
@@ -105,8 +106,7 @@ bgv_get_metrics(PG_FUNCTION_ARGS)
 	bgv_row_bigint(&row, "pages_verified_total", status.passes.pages_verified);
 	bgv_row_bigint(&row, "suspects_dismissed_total",
 				   status.progress.suspects_dismissed);
-	bgv_row_bigint(&row, "pass_overdue",
-				   bgv_is_overdue(status.passes.covered_since, status.now));
+	bgv_row_bigint(&row, "pass_overdue", bgv_is_overdue(&status.passes));
 	bgv_row_bigint(&row, "last_pass_incomplete",
 				   status.passes.last.outcome == BGV_OUTCOME_INCOMPLETE);
 	bgv_row_real(&row, "last_pass_duration_seconds",
@@ -114,9 +114,10 @@ bgv_get_metrics(PG_FUNCTION_ARGS)
 								 status.passes.last.finished_at),
 				 false);
 	bgv_row_real(&row, "last_complete_pass_timestamp_seconds",
-				 status.passes.last_complete ? (double) timestamptz_to_time_t(
-												   status.passes.last_complete)
-											 : 0,
+				 status.passes.last_complete
+					 ? (double) timestamptz_to_time_t(
+						   bgv_wall_time(status.passes.last_complete))
+					 : 0,
 				 false);
 	bgv_row_real(&row, "heartbeat_age_seconds",
 				 seconds_between(status.workers.heartbeat, status.now), false);

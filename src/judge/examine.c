@@ -24,9 +24,6 @@
 #define SOONEST_RETRY_MS 250
 #define LATEST_RETRY_MS 60000
 
-/* How long a lock or a write that keeps a suspect undecided is waited for. */
-#define SETTLE_PATIENCE_MS 3000
-
 typedef struct Examination
 {
 	BgvSuspect *suspect;
@@ -239,7 +236,7 @@ examine_step(const BgvOwner *owner, void *argument)
 void
 bgv_postpone_suspect(BgvSuspects *queue, BgvSuspect *suspect, BgvHoldup holdup)
 {
-	TimestampTz now = GetCurrentTimestamp();
+	BgvSteadyTime now = bgv_steady_now();
 	int64 delay = TimestampDifferenceMilliseconds(suspect->raised_at, now) / 4;
 
 	if (holdup == BGV_HOLDUP_CHECKPOINT)
@@ -274,7 +271,7 @@ bgv_examine_suspects(BgvSuspects *queue, Oid database)
 	BgvSuspect *suspects = palloc(BGV_MAX_SUSPECTS * sizeof(BgvSuspect));
 	Examination *examination = palloc(sizeof(Examination));
 	int count = bgv_suspects_copy(queue, suspects);
-	TimestampTz now = GetCurrentTimestamp();
+	BgvSteadyTime now = bgv_steady_now();
 
 	qsort(suspects, count, sizeof(BgvSuspect), compare_suspects);
 	for (BgvSuspect *suspect = suspects; suspect < suspects + count; suspect++)
@@ -308,15 +305,15 @@ bgv_examine_suspects(BgvSuspects *queue, Oid database)
  * or a negative number to give up.
  */
 void
-bgv_settle_suspects(BgvSuspects *queue, double (*examine)(void *),
-					void *argument)
+bgv_settle_suspects(BgvSuspects *queue, double patience_ms,
+					double (*examine)(void *), void *argument)
 {
 	double wait_ms;
 	double deadline;
 
 	bgv_suspects_hurry(queue);
 	wait_ms = examine(argument);
-	deadline = bgv_clock_ms() + SETTLE_PATIENCE_MS;
+	deadline = bgv_clock_ms() + patience_ms;
 	while (wait_ms >= 0 && bgv_suspects_unsettled(queue) &&
 		   bgv_clock_ms() < deadline)
 	{

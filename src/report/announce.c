@@ -49,7 +49,7 @@ typedef struct Entry
 	bool close_announced;
 	bool acknowledged;
 	TimestampTz first_seen;
-	TimestampTz announced_at;
+	BgvSteadyTime announced_at;
 } Entry;
 
 typedef struct Entries
@@ -143,7 +143,7 @@ open_alert(Entry *entries, int count, int64 alert_id)
 	for (Entry *entry = entries; entry < entries + count; entry++)
 	{
 		entry->alert_id = alert_id;
-		entry->announced_at = GetCurrentTimestamp();
+		entry->announced_at = bgv_steady_now();
 		include(&event, entry);
 		write_back(entry);
 	}
@@ -216,14 +216,15 @@ static void
 remind(Entries *alert)
 {
 	BgvEvent event = event_for(BGV_EVENT_OPENED, alert->items);
-	TimestampTz now = GetCurrentTimestamp();
-	TimestampTz last_told = 0;
+	BgvSteadyTime now = bgv_steady_now();
+	BgvSteadyTime last_told = 0;
 	Entry *marker = NULL;
 
 	for (Entry *entry = alert->items; entry < alert->items + alert->count;
 		 entry++)
 	{
-		last_told = Max(last_told, entry->announced_at);
+		if (entry->announced_at <= now)
+			last_told = Max(last_told, entry->announced_at);
 		if (!entry->open || entry->acknowledged)
 			continue;
 		include(&event, entry);
@@ -231,7 +232,7 @@ remind(Entries *alert)
 	}
 	if (marker == NULL || event.severity != BGV_ERROR ||
 		bgv_settings.remind_after == 0 ||
-		now < bgv_seconds_after(last_told, bgv_settings.remind_after))
+		!bgv_seconds_have_passed(last_told, bgv_settings.remind_after))
 		return;
 	marker->announced_at = now;
 	write_back(marker);
@@ -309,7 +310,7 @@ review_health(const BgvStatus *status)
 	if (event.subject != announced)
 	{
 		if (announced == BGV_TROUBLE_NONE)
-			event.since = status->now;
+			event.since = GetCurrentTimestamp();
 		bgv_outbox_set_trouble(event.subject, event.since);
 		ereport(event.resolves ? LOG : WARNING,
 				errmsg("bgverify health has changed"),

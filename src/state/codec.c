@@ -268,6 +268,11 @@ static void
 code_state(Codec *codec, BgvSavedState *state)
 {
 	state->identity = code_word(codec, state->identity);
+	if (codec->version >= 3)
+	{
+		NUMBER(state->saved_at.steady);
+		NUMBER(state->saved_at.wall);
+	}
 	code_passes(codec, &state->passes);
 	code_outbox(codec, &state->outbox);
 	UP_TO(state->suspect_count, BGV_MAX_SUSPECTS);

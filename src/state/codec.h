@@ -16,6 +16,7 @@
 typedef struct BgvSavedState
 {
 	uint32 identity; /* of the directory that it was written in */
+	BgvClockReading saved_at;
 	BgvPassState passes;
 	BgvOutbox outbox;
 	int suspect_count;

@@ -8,6 +8,7 @@
 
 #include "access/xlogdefs.h"
 
+#include "clock.h"
 #include "io/relfile.h"
 #include "state/kinds.h"
 #include "state/row.h"
@@ -73,7 +74,7 @@ typedef struct BgvFinding
 	BgvClosedReason closed_reason;
 
 	int64 alert_id; /* its own id, its storm's, or 0 until announced */
-	TimestampTz announced_at;
+	BgvSteadyTime announced_at;
 	bool close_announced;
 	bool in_history; /* as it is now */
 	uint32 version;

@@ -6,7 +6,6 @@
 #include "postgres.h"
 
 #include "access/xlog.h"
-#include "utils/timestamp.h"
 
 #include "state/health.h"
 #include "wait.h"
@@ -36,21 +35,22 @@ bgv_status_read(BgvStatus *status)
 	status->progress = bgv_progress_read();
 	status->workers = bgv_workers_read();
 	bgv_notices_read(status->notices);
-	status->now = GetCurrentTimestamp();
+	status->now = bgv_steady_now();
 }
 
 bool
-bgv_is_overdue(TimestampTz covered_since, TimestampTz now)
+bgv_is_overdue(const BgvPassSummary *passes)
 {
 	return bgv_settings.overdue_after > 0 &&
-		   now > bgv_seconds_after(covered_since, bgv_settings.overdue_after);
+		   bgv_seconds_have_passed(passes->covered_since,
+								   bgv_settings.overdue_after);
 }
 
 static bool
 has_stalled(const BgvStatus *status)
 {
-	return status->now > bgv_seconds_after(status->workers.heartbeat,
-										   STOPPED_AFTER_SECONDS) ||
+	return bgv_seconds_have_passed(status->workers.heartbeat,
+								   STOPPED_AFTER_SECONDS) ||
 		   status->workers.sweeper_failures >= STOPPED_AFTER_FAILURES;
 }
 
@@ -61,32 +61,37 @@ bgv_status_is_stopped(const BgvStatus *status)
 }
 
 /* When a pass will next start or resume unasked, or 0 for never. */
-TimestampTz
+BgvSteadyTime
 bgv_status_next_pass(const BgvStatus *status)
 {
+	const BgvPassSummary *passes = &status->passes;
 	bool unfinished =
-		status->passes.current.id != 0 && !status->progress.pass_is_running;
-	TimestampTz due = status->now;
-	TimestampTz opens;
+		passes->current.id != 0 && !status->progress.pass_is_running;
+	BgvSteadyTime due = status->now;
+	BgvSteadyTime opens;
+	TimestampTz time_of_day;
 
-	if (status->passes.paused)
+	if (passes->paused)
 		return 0;
-	if (status->passes.start_requested ||
-		(unfinished && status->passes.current.trigger != BGV_TRIGGER_SCHEDULE))
+	if (passes->start_requested ||
+		(unfinished && passes->current.trigger != BGV_TRIGGER_SCHEDULE))
 		return due;
 	if (!bgv_settings.enabled)
 		return 0;
+	if (!unfinished && !bgv_seconds_have_passed(passes->last_started,
+												bgv_settings.pass_interval))
+		due =
+			bgv_seconds_after(passes->last_started, bgv_settings.pass_interval);
 
-	/* A start in the future means that the clock was set back. */
-	if (!unfinished && status->passes.last_started != 0 &&
-		status->passes.last_started <= status->now)
-		due = Max(due, bgv_seconds_after(status->passes.last_started,
-										 bgv_settings.pass_interval));
-	opens = bgv_window_opens(due);
-	if (bgv_is_overdue(status->passes.covered_since, opens))
-		return Max(due, bgv_seconds_after(status->passes.covered_since,
-										  bgv_settings.overdue_after));
-	return opens;
+	/* A pass that is overdue does not wait for the window. */
+	if (bgv_is_overdue(passes))
+		return due;
+	time_of_day = bgv_wall_time(due);
+	opens = due + (bgv_window_opens(time_of_day) - time_of_day);
+	if (bgv_settings.overdue_after > 0)
+		opens = Min(opens, bgv_seconds_after(passes->covered_since,
+											 bgv_settings.overdue_after));
+	return Max(due, opens);
 }
 
 #define STOPPED_REASON                                                         \
@@ -102,7 +107,7 @@ bgv_status_trouble(const BgvStatus *status, const char **reason)
 		*reason = STOPPED_REASON;
 		return BGV_TROUBLE_STOPPED;
 	}
-	if (bgv_is_overdue(status->passes.covered_since, status->now))
+	if (bgv_is_overdue(&status->passes))
 	{
 		*reason =
 			"A pass is overdue: none has completed within bgverify.overdue_after.";

@@ -32,7 +32,7 @@ typedef enum BgvTrouble
 
 typedef struct BgvStatus
 {
-	TimestampTz now;
+	BgvSteadyTime now;
 	BgvFindingCounts findings;
 	BgvPassSummary passes;
 	BgvProgress progress;
@@ -45,9 +45,9 @@ extern const char *const bgv_health_names[BGV_HEALTHS];
 extern const char *bgv_role_name(void);
 
 extern void bgv_status_read(BgvStatus *status);
-extern bool bgv_is_overdue(TimestampTz covered_since, TimestampTz now);
+extern bool bgv_is_overdue(const BgvPassSummary *passes);
 extern bool bgv_status_is_stopped(const BgvStatus *status);
-extern TimestampTz bgv_status_next_pass(const BgvStatus *status);
+extern BgvSteadyTime bgv_status_next_pass(const BgvStatus *status);
 extern BgvTrouble bgv_status_trouble(const BgvStatus *status,
 									 const char **reason);
 extern BgvHealth bgv_status_health(const BgvStatus *status,

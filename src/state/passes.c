@@ -12,7 +12,6 @@
 #include "state/changes.h"
 #include "state/passes.h"
 #include "state/workers.h"
-#include "wait.h"
 
 typedef struct Shared
 {
@@ -48,7 +47,7 @@ bgv_passes_start_afresh(void)
 {
 	uint64 random = 0;
 
-	state->created_at = GetCurrentTimestamp();
+	state->created_at = bgv_steady_now();
 	(void) pg_strong_random(&random, sizeof(random));
 
 	/* Short enough for a JSON number to hold exactly. */
@@ -191,7 +190,7 @@ begin_pass(BgvTrigger trigger, TimestampTz now)
 {
 	bool deep_due =
 		bgv_settings.deep_interval > 0 &&
-		now >= bgv_seconds_after(state->last_deep, bgv_settings.deep_interval);
+		bgv_seconds_have_passed(state->last_deep, bgv_settings.deep_interval);
 
 	if (state->current.id != 0)
 		state->suspended = state->current;
@@ -203,14 +202,14 @@ begin_pass(BgvTrigger trigger, TimestampTz now)
 							callers->unthrottled == callers->waiting,
 		.started_at = now,
 	};
-	state->last_started = now;
+	state->last_started = bgv_steady_now();
 	state->start_requested = false;
 }
 
 static void
 retire_pass(TimestampTz now)
 {
-	state->current.finished_at = now;
+	state->current.finished_at = Max(now, state->current.started_at);
 	state->recent[state->current.id % BGV_RECENT_PASSES] = state->current;
 	state->pages_verified += state->current.pages_verified;
 	state->current = state->suspended;
@@ -221,12 +220,10 @@ retire_pass(TimestampTz now)
 void
 bgv_passes_note_checksums(void)
 {
-	TimestampTz now = GetCurrentTimestamp();
-
 	LWLockAcquire(lock, LW_EXCLUSIVE);
 	if (state->lacked_checksums && DataChecksumsEnabled())
 	{
-		state->created_at = now;
+		state->created_at = bgv_steady_now();
 		state->last_started = state->last_complete = 0;
 		state->current = state->suspended = (BgvPass){0};
 	}
@@ -307,18 +304,18 @@ bgv_pass_finish(int errors, int warnings)
 	LWLockAcquire(lock, LW_EXCLUSIVE);
 	pass->errors = errors;
 	pass->warnings = warnings;
-	pass->finished_at = now;
+	pass->finished_at = Max(now, pass->started_at);
 	if (pass->omission[0] != '\0')
 		pass->outcome = BGV_OUTCOME_INCOMPLETE;
 	else
 	{
 		pass->outcome =
 			errors + warnings > 0 ? BGV_OUTCOME_FINDINGS : BGV_OUTCOME_CLEAN;
-		state->last_complete = now;
+		state->last_complete = bgv_steady_now();
 	}
 	if (pass->deep)
 	{
-		state->last_deep = pass->started_at;
+		state->last_deep = state->last_started;
 		BGV_COPY_TEXT(state->deep_missing, pass->deep_missing);
 	}
 	state->last = *pass;

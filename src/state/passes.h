@@ -6,6 +6,7 @@
 #ifndef BGV_PASSES_H
 #define BGV_PASSES_H
 
+#include "clock.h"
 #include "io/relfile.h"
 #include "shmem.h"
 #include "state/row.h"
@@ -74,14 +75,14 @@ typedef struct BgvPass
 typedef struct BgvPassState
 {
 	int64 node_id; /* random, and new for each copy of the data directory */
-	TimestampTz created_at; /* or when checksums were turned on */
-	bool lacked_checksums;	/* when the sweeper last started */
+	BgvSteadyTime created_at; /* or when checksums were turned on */
+	bool lacked_checksums;	  /* when the sweeper last started */
 	bool paused;
 	bool start_requested;
 	int64 last_pass_id;
-	TimestampTz last_started;
-	TimestampTz last_complete;
-	TimestampTz last_deep;
+	BgvSteadyTime last_started;
+	BgvSteadyTime last_complete;
+	BgvSteadyTime last_deep;
 	int64 passes_finished;
 	int64 pages_verified;
 	char deep_missing[BGV_SENTENCE_SIZE];
@@ -99,9 +100,10 @@ typedef struct BgvPassSummary
 	bool paused;
 	bool start_requested;
 	int callers_waiting;
-	TimestampTz last_started;
-	TimestampTz last_complete;
-	TimestampTz covered_since; /* the last complete pass, or the first start */
+	BgvSteadyTime last_started;
+	BgvSteadyTime last_complete;
+	BgvSteadyTime
+		covered_since; /* the last complete pass, or the first start */
 	int64 finished;
 	int64 pages_verified;
 	char deep_missing[BGV_SENTENCE_SIZE];

@@ -50,6 +50,7 @@ directory_identity(void)
 static void
 start_afresh(void)
 {
+	bgv_clock_start((BgvClockReading){0});
 	bgv_passes_start_afresh();
 	unlink(BGV_LEDGER_PATH);
 	bgv_evidence_discard_all();
@@ -58,6 +59,7 @@ start_afresh(void)
 static void
 install(BgvSavedState *state)
 {
+	bgv_clock_start(state->saved_at);
 	bgv_passes_restore(&state->passes);
 	bgv_outbox_restore(&state->outbox);
 	bgv_suspects_restore(state->suspects, state->suspect_count);
@@ -131,6 +133,9 @@ collect(BgvSavedState *state)
 	state->last_finding_id = bgv_store_counts().last_id;
 
 	bgv_outbox_copy(&state->outbox);
+
+	/* Last, so that no time in the file is later. */
+	state->saved_at = bgv_clock_read();
 }
 
 bool

@@ -53,7 +53,7 @@ bgv_suspects_restore(const BgvSuspect *saved, int count)
 
 		*suspect = saved[i];
 		suspect->serial = ++pass_queue->last_serial;
-		suspect->raised_at = GetCurrentTimestamp();
+		suspect->raised_at = bgv_steady_now();
 	}
 }
 
@@ -84,17 +84,23 @@ unlock_queue(BgvSuspects *queue)
 		LWLockRelease(queue->lock);
 }
 
+/* A doubt about a whole file counts as one. */
 static int64
 pages_of(const BgvSuspect *suspect)
 {
-	return (int64) suspect->last - suspect->first + 1;
+	return suspect->suspicion == BGV_SUSPECT_SEGMENTS
+			   ? 1
+			   : (int64) suspect->last - suspect->first + 1;
 }
 
-/* Only a page that could not be judged is a skip (invariant 4). */
+/*
+ * Whatever is undecided is a skip (invariant 4), but for a page that is about
+ * to be overwritten, and an orphan, which would leave the pass clean anyway.
+ */
 static bool
 counts_as_skipped(const BgvSuspect *suspect)
 {
-	return suspect->suspicion == BGV_SUSPECT_PAGES &&
+	return suspect->suspicion != BGV_SUSPECT_ORPHAN &&
 		   suspect->holdup != BGV_HOLDUP_CHECKPOINT;
 }
 
@@ -125,7 +131,7 @@ bgv_suspects_add(BgvSuspects *queue, const BgvSuspect *suspect)
 	/* Orphans can wait for long, and must not crowd out damage. */
 	if (suspect->suspicion == BGV_SUSPECT_ORPHAN)
 		room /= 4;
-	joined.raised_at = GetCurrentTimestamp();
+	joined.raised_at = bgv_steady_now();
 	lock_queue(queue);
 	for (int i = queue->count - 1; i >= 0; i--)
 	{
@@ -151,8 +157,7 @@ bgv_suspects_add(BgvSuspects *queue, const BgvSuspect *suspect)
 	if (queue->count < room)
 		queue->items[queue->count++] = joined;
 	else if (joined.suspicion != BGV_SUSPECT_ORPHAN)
-		queue->pages_dropped +=
-			joined.suspicion == BGV_SUSPECT_SEGMENTS ? 1 : pages_of(&joined);
+		queue->pages_dropped += pages_of(&joined);
 	unlock_queue(queue);
 }
 
@@ -193,7 +198,7 @@ bgv_suspects_settle(BgvSuspects *queue, const BgvSuspect *suspect)
 }
 
 bool
-bgv_suspect_is_due(const BgvSuspect *suspect, TimestampTz now)
+bgv_suspect_is_due(const BgvSuspect *suspect, BgvSteadyTime now)
 {
 	return now >= suspect->not_before ||
 		   (suspect->holdup == BGV_HOLDUP_CHECKPOINT &&

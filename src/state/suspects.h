@@ -7,8 +7,8 @@
 #define BGV_SUSPECTS_H
 
 #include "access/xlogdefs.h"
-#include "datatype/timestamp.h"
 
+#include "clock.h"
 #include "io/relfile.h"
 #include "shmem.h"
 
@@ -48,8 +48,8 @@ typedef struct BgvSuspect
 	BgvHoldup holdup;
 	XLogRecPtr dirty_at;   /* for BGV_HOLDUP_CHECKPOINT */
 	TransactionId horizon; /* for an orphan */
-	TimestampTz raised_at;
-	TimestampTz not_before;
+	BgvSteadyTime raised_at;
+	BgvSteadyTime not_before;
 } BgvSuspect;
 
 typedef struct BgvSuspects BgvSuspects;
@@ -62,7 +62,7 @@ extern BgvSuspects *bgv_suspects_private(void);
 extern void bgv_suspects_add(BgvSuspects *queue, const BgvSuspect *suspect);
 extern int bgv_suspects_copy(BgvSuspects *queue, BgvSuspect *items);
 extern void bgv_suspects_settle(BgvSuspects *queue, const BgvSuspect *suspect);
-extern bool bgv_suspect_is_due(const BgvSuspect *suspect, TimestampTz now);
+extern bool bgv_suspect_is_due(const BgvSuspect *suspect, BgvSteadyTime now);
 extern void bgv_suspects_hurry(BgvSuspects *queue);
 extern int64 bgv_suspects_take_skipped(BgvSuspects *queue);
 extern bool bgv_suspects_unsettled(BgvSuspects *queue);

@@ -8,7 +8,6 @@
 #include "miscadmin.h"
 #include "storage/ipc.h"
 #include "storage/latch.h"
-#include "utils/timestamp.h"
 
 #include "state/workers.h"
 
@@ -27,11 +26,17 @@ attach(void *memory, LWLock *area_lock)
 {
 	shared = memory;
 	lock = area_lock;
-	shared->workers.heartbeat = GetCurrentTimestamp();
 }
 
 const BgvSharedArea bgv_workers_area = {"bgverify workers", sizeof(Shared),
 										.attach = attach};
+
+/* Runs in the postmaster.  A sweeper that never starts is silent from now. */
+void
+bgv_workers_expect(void)
+{
+	shared->workers.heartbeat = bgv_steady_now();
+}
 
 static void
 set_process(BgvWorker worker, int pid, Latch *latch)
@@ -92,7 +97,7 @@ bgv_workers_read(void)
 bool
 bgv_heartbeat(void)
 {
-	TimestampTz now = GetCurrentTimestamp();
+	BgvSteadyTime now = bgv_steady_now();
 
 	BGV_LOCKED(lock, shared->workers.heartbeat = now);
 	return true;

@@ -5,8 +5,7 @@
 #ifndef BGV_WORKERS_H
 #define BGV_WORKERS_H
 
-#include "datatype/timestamp.h"
-
+#include "clock.h"
 #include "shmem.h"
 
 /* The sweeper shows that it lives at least this often. */
@@ -22,12 +21,13 @@ typedef enum BgvWorker
 typedef struct BgvWorkers
 {
 	int pids[BGV_WORKERS]; /* 0 while one is not running */
-	TimestampTz heartbeat;
+	BgvSteadyTime heartbeat;
 	int sweeper_failures; /* errors in a row, with no progress between */
 } BgvWorkers;
 
 extern const BgvSharedArea bgv_workers_area;
 
+extern void bgv_workers_expect(void);
 extern void bgv_worker_attach(BgvWorker worker);
 extern void bgv_worker_wake(BgvWorker worker);
 extern int bgv_worker_pid(BgvWorker worker);

@@ -160,7 +160,7 @@ raise_suspect(BgvScan *scan, const BgvPlanFile *file, const BgvChunk *chunk,
 	}
 	if (run.start == 0 || run.end == chunk->count)
 		suspect.not_before =
-			TimestampTzPlusMilliseconds(GetCurrentTimestamp(), GROWTH_PAUSE_MS);
+			TimestampTzPlusMilliseconds(bgv_steady_now(), GROWTH_PAUSE_MS);
 	bgv_suspects_add(scan->suspects, &suspect);
 }
 

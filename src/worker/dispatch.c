@@ -126,7 +126,7 @@ double
 bgv_dispatch_suspects(void)
 {
 	BgvSuspect *suspects;
-	TimestampTz now = GetCurrentTimestamp();
+	BgvSteadyTime now = bgv_steady_now();
 	double wait_ms = BGV_HEARTBEAT_MS;
 	List *databases = NIL;
 	ListCell *cell;

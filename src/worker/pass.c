@@ -30,21 +30,21 @@
 #include "worker/readers.h"
 #include "worker/schedule.h"
 
-/* How long a pass waits for locks, DDL and worker slots before it goes on. */
+/* Nobody waits for a scheduled pass, so it may wait longer itself. */
+#define LONGEST_PATIENCE_MS 60000
+#define PATIENCE_PER_INTERVAL 0.1
 
-#define VISIT_TRIES 20
-#define RETRY_MS 100
+#define SOONEST_RETRY_MS 20
+#define LATEST_RETRY_MS 1000
 
-/* A database that stays too busy to visit makes passes incomplete. */
-#define BUSY_FOR_TOO_MANY_PASSES 3
-#define BUSY_FOR_TOO_LONG_MS (60 * 60 * 1000)
-
-/* A database that could not be visited, and why. */
-typedef struct Failure
+/* The visit to one database, or with InvalidOid to the shared catalogs. */
+typedef struct Visit
 {
-	Oid database;
-	BgvJobReport report;
-} Failure;
+	Oid scope;
+	int failures;
+	BgvJobResult result;
+	const char *message;
+} Visit;
 
 /* The pass that this sweeper saw begin, and when. */
 static int64 begun_pass;
@@ -146,33 +146,88 @@ make_plan(void)
 	return segment;
 }
 
-/* Tries for a while if the database is busy.  Adds to "failures" if it must. */
-static List *
-visit_patiently(BgvJob job, BgvPhase phase, List *failures)
+/* How long this pass waits for locks, DDL and worker slots, in each phase. */
+static double
+patience_ms(void)
 {
-	/* With no slots, hundreds of databases must not each be waited for. */
-	bool slots_ran_out =
-		failures != NIL &&
-		((Failure *) llast(failures))->report.result == BGV_RESULT_NO_SLOT;
-	Failure failure = {job.scope};
+	if (bgv_current_pass().trigger != BGV_TRIGGER_SCHEDULE)
+		return BGV_PATIENCE_MS;
+	return Max(BGV_PATIENCE_MS,
+			   Min(bgv_settings.pass_interval * 1000.0 * PATIENCE_PER_INTERVAL,
+				   LONGEST_PATIENCE_MS));
+}
 
+static List *
+add_visit(List *visits, Oid scope)
+{
+	Visit *visit = palloc0(sizeof(Visit));
+
+	visit->scope = scope;
+	return lappend(visits, visit);
+}
+
+/* Returns true if another try is worth its while. */
+static bool
+try_visit(BgvJob job, BgvPhase phase, Visit *visit)
+{
+	BgvJobReport report;
+
+	/* An error can be a passing shortage, but seldom twice. */
+	if (visit->result == BGV_RESULT_DONE || visit->failures == 2)
+		return false;
+	job.scope = visit->scope;
 	bgv_progress_phase(phase, job.scope);
-	for (int tries = 1;
-		 !bgv_database_is_gone(job.scope) && bgv_schedule_may_go_on(); tries++)
-	{
-		BgvJobResult result =
-			bgv_dispatch(job, bgv_schedule_may_go_on, &failure.report);
+	visit->result = bgv_database_is_gone(job.scope)
+						? BGV_RESULT_DONE
+						: bgv_dispatch(job, bgv_schedule_may_go_on, &report);
+	if (visit->result == BGV_RESULT_DONE)
+		return false;
+	visit->message = visit->result == BGV_RESULT_BUSY ? "it stayed locked"
+													  : pstrdup(report.message);
+	return visit->result != BGV_RESULT_FAILED || ++visit->failures < 2;
+}
 
-		if (result == BGV_RESULT_DONE)
+/*
+ * Makes the visits in rounds, so that one busy database delays no other, and
+ * all share one patience.  Skipped is not clean (invariant 4).
+ */
+static void
+visit_patiently(BgvJob job, BgvPhase phase, const List *visits)
+{
+	double patience = patience_ms();
+	double waited = 0;
+	ListCell *cell;
+
+	for (;;)
+	{
+		double pause = Min(Max(waited / 8, SOONEST_RETRY_MS), LATEST_RETRY_MS);
+		bool again = false;
+
+		foreach(cell, visits)
+		{
+			if (!bgv_schedule_may_go_on())
+				return;
+			again |= try_visit(job, phase, lfirst(cell));
+		}
+		if (!again || waited >= patience)
 			break;
-		if (result == BGV_RESULT_FAILED || tries == VISIT_TRIES ||
-			(result == BGV_RESULT_NO_SLOT && slots_ran_out))
-			return lappend(failures, memcpy(palloc(sizeof(failure)), &failure,
-											sizeof(failure)));
-		bgv_wait_fully(BGV_WAIT_RETRY, RETRY_MS);
+		bgv_wait_fully(BGV_WAIT_RETRY, pause);
+		waited += pause;
 		bgv_databases_refresh();
 	}
-	return failures;
+	foreach(cell, visits)
+	{
+		const Visit *visit = lfirst(cell);
+
+		if (visit->result != BGV_RESULT_DONE && bgv_schedule_may_go_on())
+			note_omission(
+				psprintf("the catalog of %s could not be checked (%s)",
+						 OidIsValid(visit->scope)
+							 ? psprintf("database \"%s\"",
+										bgv_database_name(visit->scope))
+							 : "shared relations",
+						 visit->message));
+	}
 }
 
 /* The databases of this pass, whatever is created or dropped meanwhile. */
@@ -191,30 +246,38 @@ databases_to_visit(bool only_connectable)
 	return oids;
 }
 
-static List *
-survey_catalogs(dsm_segment *segment)
+static void
+survey_scopes(dsm_segment *segment, const List *scopes)
 {
-	const BgvPlan *plan = dsm_segment_address(segment);
-	List *scopes = lappend_oid(databases_to_visit(false), InvalidOid);
-	List *failures = NIL;
+	List *visits = NIL;
 	ListCell *cell;
 
 	foreach(cell, scopes)
-	{
-		if (OidIsValid(lfirst_oid(cell)) || !plan->shared_surveyed)
-			failures = visit_patiently(
-				(BgvJob){BGV_JOB_SURVEY, .scope = lfirst_oid(cell),
-						 .plan = dsm_segment_handle(segment)},
-				BGV_PHASE_CATALOGS, failures);
-	}
-	foreach(cell, failures)
-	{
-		const Failure *failure = lfirst(cell);
+		visits = add_visit(visits, lfirst_oid(cell));
+	visit_patiently(
+		(BgvJob){BGV_JOB_SURVEY, .plan = dsm_segment_handle(segment)},
+		BGV_PHASE_CATALOGS, visits);
 
-		if (failure->report.result != BGV_RESULT_BUSY)
-			bgv_recheck_findings(failure->database, InvalidOid, NULL);
+	/* What a page shows on its face can be rechecked without its catalog. */
+	foreach(cell, visits)
+	{
+		const Visit *visit = lfirst(cell);
+
+		if (visit->result == BGV_RESULT_FAILED ||
+			visit->result == BGV_RESULT_NO_SLOT)
+			bgv_recheck_findings(visit->scope, InvalidOid, NULL);
 	}
-	return failures;
+}
+
+/* The first visitor that gets in does the shared catalogs too. */
+static void
+survey_catalogs(dsm_segment *segment)
+{
+	const BgvPlan *plan = dsm_segment_address(segment);
+
+	survey_scopes(segment, databases_to_visit(false));
+	if (!plan->shared_surveyed)
+		survey_scopes(segment, list_make1_oid(InvalidOid));
 }
 
 static double
@@ -229,11 +292,12 @@ static void
 settle_suspects(void)
 {
 	bgv_progress_phase(BGV_PHASE_CONFIRMING, InvalidOid);
-	bgv_settle_suspects(bgv_pass_suspects(), dispatch_suspects, NULL);
+	bgv_settle_suspects(bgv_pass_suspects(), patience_ms(), dispatch_suspects,
+						NULL);
 }
 
-static List *
-check_deeply(List *failures)
+static void
+check_deeply(void)
 {
 	Oid from = bgv_current_pass().deep_position.database;
 	List *databases = databases_to_visit(true);
@@ -250,77 +314,8 @@ check_deeply(List *failures)
 			bgv_pass_begin_edit()->deep_position = (BgvDeepPosition){database};
 			bgv_pass_end_edit();
 		}
-		failures = visit_patiently((BgvJob){BGV_JOB_DEEP, .scope = database},
-								   BGV_PHASE_DEEP, failures);
-	}
-	return failures;
-}
-
-static bool
-has_open_error(Oid database)
-{
-	BgvFinding finding;
-	int cursor = 0;
-
-	while (bgv_store_next_in(&cursor, database, InvalidOid, &finding))
-	{
-		if (finding.severity == BGV_ERROR)
-			return true;
-	}
-	return false;
-}
-
-/* Follows one busy database from pass to pass.  True once it is too long. */
-static bool
-stays_busy(Oid database)
-{
-	static Oid followed;
-	static int64 first_pass;
-	static int64 latest_pass = -1;
-	static double since_ms;
-	BgvPassSummary passes;
-	int64 pass;
-
-	bgv_passes_summarize(&passes);
-	pass = passes.finished;
-	if (latest_pass < 0 || pass > latest_pass + 1)
-	{
-		followed = database;
-		first_pass = pass;
-		since_ms = bgv_clock_ms();
-	}
-	if (database != followed)
-		return false;
-	latest_pass = pass;
-	return pass - first_pass + 1 >= BUSY_FOR_TOO_MANY_PASSES &&
-		   bgv_clock_ms() - since_ms >= BUSY_FOR_TOO_LONG_MS;
-}
-
-/* Skipped is not clean (invariant 4), but a busy, healthy cluster is. */
-static void
-judge_failures(List *failures)
-{
-	ListCell *cell;
-
-	foreach(cell, failures)
-	{
-		const Failure *failure = lfirst(cell);
-		bool busy = failure->report.result == BGV_RESULT_BUSY;
-
-		if (busy && !stays_busy(failure->database))
-			continue;
-
-		/* The finding that explains it is alarm enough. */
-		if (failure->report.result == BGV_RESULT_FAILED &&
-			(has_open_error(failure->database) || has_open_error(InvalidOid)))
-			continue;
-		note_omission(
-			psprintf("the catalog of %s could not be checked (%s)",
-					 OidIsValid(failure->database)
-						 ? psprintf("database \"%s\"",
-									bgv_database_name(failure->database))
-						 : "shared relations",
-					 busy ? "it stays locked" : failure->report.message));
+		visit_patiently((BgvJob){BGV_JOB_DEEP}, BGV_PHASE_DEEP,
+						add_visit(NIL, database));
 	}
 }
 
@@ -349,24 +344,23 @@ bgv_run_pass(void)
 	BgvPass *pass = bgv_pass_begin_edit();
 	dsm_segment *segment;
 
-	/* A resumed pass tries again all but the deep checks that it has left. */
-	if (!OidIsValid(pass->deep_position.database))
+	/* What was read without a check is not read again when the pass resumes. */
+	if (!OidIsValid(pass->position.number))
 		pass->omission[0] = '\0';
 	bgv_pass_end_edit();
 	bgv_progress_begin_pass();
 	segment = make_plan();
 	if (segment != NULL)
 	{
-		List *failures = survey_catalogs(segment);
-		bool read_all = bgv_schedule_may_go_on() && bgv_read_plan(segment);
+		bool read_all;
 
+		survey_catalogs(segment);
+		read_all = bgv_schedule_may_go_on() && bgv_read_plan(segment);
 		dsm_detach(segment);
 		if (read_all)
 			settle_suspects();
 		if (read_all && bgv_current_pass().deep)
-			failures = check_deeply(failures);
-		if (read_all)
-			judge_failures(failures);
+			check_deeply();
 		if (read_all && bgv_schedule_may_go_on())
 			finish();
 	}

@@ -27,7 +27,7 @@ bgv_schedule_may_go_on(void)
 
 	bgv_heartbeat();
 	bgv_passes_summarize(&passes);
-	overdue = bgv_is_overdue(passes.covered_since, now);
+	overdue = bgv_is_overdue(&passes);
 	if (!stopped)
 		pace = bgv_pass_pace(bgv_settings.enabled &&
 							 (overdue || bgv_window_opens(now) == now));
@@ -50,7 +50,7 @@ bool
 bgv_schedule_pass(void)
 {
 	BgvStatus status;
-	TimestampTz due;
+	BgvSteadyTime due;
 
 	bgv_status_read(&status);
 	due = bgv_status_next_pass(&status);

@@ -139,6 +139,7 @@ sample_state(BgvSavedState *state)
 	BgvOutbox *outbox = &state->outbox;
 
 	state->identity = sample_word();
+	state->saved_at = (BgvClockReading){NUMBER(), NUMBER()};
 	state->passes.node_id = NUMBER();
 	state->passes.lacked_checksums = FLAG();
 	state->passes.paused = FLAG();
