@@ -84,7 +84,8 @@ VACUUM (INDEX_CLEANUP ON) squeezed;
 SQL
 is($node->verify . $node->findings, 'clean', 'nor is a squeezed hash bucket');
 
-# A transaction grows a hash index, and the server crashes before its WAL is written.
+# A transaction grows a hash index and builds a B-tree, both of which write past
+# shared buffers.  The server crashes before their WAL is written.
 $node->sql('CREATE TABLE grown (n int); CREATE INDEX grown_hash ON grown USING hash (n); CHECKPOINT');
 $node->configure(bgwriter_lru_maxpages => 0);
 $file = $node->file_of('grown_hash');
@@ -92,14 +93,23 @@ my $walwriter = $node->sql(q{SELECT pid FROM pg_stat_activity WHERE backend_type
 $node->sql('SELECT pg_switch_wal()');
 $node->wait_for_sql("SELECT wait_event = 'WalWriterMain' FROM pg_stat_activity WHERE pid = $walwriter");
 kill 'STOP', $walwriter;
-$session->{run}->('BEGIN; INSERT INTO grown SELECT generate_series(1, 20000)');
+my $built = $node->data_dir . '/' . $session->{run}->(<<'SQL');
+BEGIN;
+INSERT INTO grown SELECT generate_series(1, 20000);
+CREATE INDEX built ON squeezed (id);
+SELECT pg_relation_filepath('built')
+SQL
 kill 'KILL', $walwriter;
 $node->wait_for_sql("SELECT count(*) = 1 FROM pg_stat_activity WHERE backend_type = 'walwriter' AND pid <> $walwriter");
 $session->{finish}->();
 my $last = (-s $file) / PAGE - 1;
-my $lsn = sprintf '%X/%X', unpack 'LL', Bgverify::read_page($file, $last);
-is($node->verify . $node->findings, 'clean', 'a hash index that was growing at a crash');
-is($node->sql("SELECT '$lsn' > pg_current_wal_insert_lsn()"), 't', 'though its last page is ahead of WAL');
+my $damage = q{SELECT kind, relation, first_block FROM bgverify.findings WHERE kind <> 'orphan_file'};
+is($node->verify . $node->sql($damage), 'clean', 'indexes that were being written at a crash');
+for ([ $file, $last, 'hash index' ], [ $built, 1, 'B-tree' ])
+{
+	my $lsn = sprintf '%X/%X', unpack 'LL', Bgverify::read_page($_->[0], $_->[1]);
+	is($node->sql("SELECT '$lsn' > pg_current_wal_insert_lsn()"), 't', "though the $_->[2] is ahead of WAL");
+}
 
 # The same LSN on a page that is in use.
 $node->while_stopped(
@@ -108,6 +118,6 @@ $node->while_stopped(
 		Bgverify::write_bytes($file, PAGE, Bgverify::read_bytes($file, $last * PAGE, 8));
 	});
 $node->verify;
-is($node->findings, 'error|future_lsn|public.grown_hash|1|1', 'a bucket page that is ahead of WAL');
+is($node->sql($damage), 'future_lsn|public.grown_hash|1', 'a bucket page that is ahead of WAL');
 
 done_testing();

@@ -144,7 +144,7 @@ heap_fault(const char *page, BlockNumber block)
 static void
 mask_heap(char *page, BlockNumber block)
 {
-	const uint16 logged = HEAP_LOCK_MASK | HEAP_XMAX_LOCK_ONLY |
+	const uint16 logged = HEAP_XMAX_SHR_LOCK | HEAP_XMAX_LOCK_ONLY |
 						  HEAP_XMAX_IS_MULTI | HEAP_UPDATED;
 	HeapTupleHeader tuples[MaxOffsetNumber];
 	uint16 kept[MaxOffsetNumber];

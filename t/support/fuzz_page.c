@@ -10,6 +10,9 @@
  */
 #include "postgres.h"
 
+#include "access/gist.h"
+#include "access/spgist_private.h"
+
 #include "guarded.h"
 #include "page/mask.h"
 #include "page/rules.h"
@@ -33,7 +36,7 @@ judge(const char *page, BlockNumber block, bool checksums, BgvLayout layout)
 		abort();
 }
 
-/* Chance seldom makes a header good enough for the interior to be examined. */
+/* Chance seldom makes a page good enough for its interior to be examined. */
 static void
 mend_header(char *page, BgvLayout layout)
 {
@@ -44,6 +47,10 @@ mend_header(char *page, BgvLayout layout)
 	header->pd_upper %= header->pd_special + 1;
 	header->pd_lower %= header->pd_upper + 1;
 	header->pd_pagesize_version = BLCKSZ | PG_PAGE_LAYOUT_VERSION;
+	if (layout == BGV_LAYOUT_GIST)
+		GistPageGetOpaque(page)->gist_page_id = GIST_PAGE_ID;
+	if (layout == BGV_LAYOUT_SPGIST)
+		SpGistPageGetOpaque(page)->spgist_page_id = SPGIST_PAGE_ID;
 }
 
 /*
