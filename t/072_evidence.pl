@@ -33,6 +33,10 @@ ok($node->sql($evidence) eq $bad, 'neither it nor the repair replaces the eviden
 $node->restart;
 ok($node->sql($evidence) eq $bad, 'nor does a restart');
 
+is($node->sql_error($evidence), '', 'it matches its checksum');
+Bgverify::flip_bit("$directory/$id-3", 0);
+like($node->sql_error($evidence), qr/WARNING: .*$id-3" does not match its checksum/, 'until its own file rots');
+
 # 70 findings of 17 pages each.
 $node->sql(<<'SQL');
 CREATE TABLE sparse (filler char(800)) WITH (fillfactor = 10);

@@ -13,7 +13,6 @@
 #include "access/relation.h"
 #include "access/xact.h"
 #include "catalog/index.h"
-#include "catalog/pg_authid_d.h"
 #include "catalog/pg_index.h"
 #include "storage/bufmgr.h"
 #include "storage/lmgr.h"
@@ -23,6 +22,7 @@
 
 #include "compat.h"
 #include "db/owner.h"
+#include "db/runas.h"
 #include "db/transaction.h"
 #include "deep/amcheck.h"
 #include "deep/deep.h"
@@ -177,21 +177,21 @@ step_work(void *argument)
 	Step *step = argument;
 	Oid table_oid = InvalidOid;
 	Relation table;
+	BgvCaller caller;
 	List *complaints;
 	ListCell *cell;
 
 	step->result = lock_subject(step, &table_oid);
 	if (step->result != STEP_DONE)
 		return;
-	if (!bgv_in_worker)
-		SetUserIdAndSecContext(BOOTSTRAP_SUPERUSERID,
-							   SECURITY_LOCAL_USERID_CHANGE |
-								   SECURITY_RESTRICTED_OPERATION);
 	table = relation_open(table_oid, NoLock);
 	bgv_watchdog_begin(&step->finding, table_oid, table->rd_rel->reltoastrelid);
+	bgv_refuse_temporary_schema(table->rd_rel->relowner);
+	caller = bgv_run_as(table->rd_rel->relowner, BGV_SETTINGS_PINNED);
 	PushActiveSnapshot(GetTransactionSnapshot());
 	complaints = run_check(step, table);
 	PopActiveSnapshot();
+	bgv_return_to(caller);
 	relation_close(table, NoLock);
 	foreach(cell, complaints)
 		add_complaint(step, ((BgvComplaint *) lfirst(cell))->block,

@@ -21,12 +21,15 @@
 #include "compat.h"
 #include "deep/watchdog.h"
 #include "io/ownfile.h"
+#include "io/seal.h"
 #include "state/changes.h"
 #include "state/store.h"
 
 #define CRASH_PATH BGV_DIRECTORY "/crashed"
 #define MAX_CHECKS 8
 #define WATCH_INTERVAL_MS 10
+
+static const BgvFileFormat crash_format = {0x43564742 /* "BGVC" */, 0};
 
 typedef struct Note
 {
@@ -49,9 +52,15 @@ save_crash_note(int code, Datum unused)
 {
 	for (int i = 0; i < MAX_CHECKS && !IsUnderPostmaster; i++)
 	{
-		if (notes[i].in_use)
-			(void) bgv_replace_file(CRASH_PATH, &notes[i].finding,
-									sizeof(BgvFinding));
+		StringInfoData bytes;
+
+		if (!notes[i].in_use)
+			continue;
+		initStringInfo(&bytes);
+		appendBinaryStringInfo(&bytes, (char *) &notes[i].finding,
+							   sizeof(BgvFinding));
+		bgv_seal(&bytes, crash_format);
+		(void) bgv_replace_file(CRASH_PATH, bytes.data, bytes.len);
 	}
 }
 
@@ -72,9 +81,10 @@ bgv_watchdog_report_crashes(void)
 {
 	StringInfoData bytes;
 
-	if (bgv_read_file(CRASH_PATH, sizeof(BgvFinding), &bytes) == ENOENT)
+	if (bgv_read_file(CRASH_PATH, sizeof(BgvFinding) + BGV_SEAL_SIZE, &bytes) ==
+		ENOENT)
 		return;
-	if (bytes.len == sizeof(BgvFinding))
+	if (bgv_unseal(&bytes, crash_format) && bytes.len == sizeof(BgvFinding))
 	{
 		bgv_store_record((BgvFinding *) bytes.data);
 		bgv_await_reporter(false);

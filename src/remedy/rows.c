@@ -1,7 +1,8 @@
 /*
  * rows.c
  *	  Reads the keys of the rows on damaged pages from an index, without
- *	  touching those pages.  Runs in the calling session, with its rights.
+ *	  touching those pages.  Runs in the calling session, whose rights are
+ *	  checked first.
  */
 #include "postgres.h"
 
@@ -13,10 +14,8 @@
 #include "catalog/partition.h"
 #include "catalog/pg_am_d.h"
 #include "catalog/pg_type_d.h"
-#include "nodes/makefuncs.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
@@ -26,6 +25,8 @@
 
 #include "compat.h"
 #include "db/owner.h"
+#include "db/runas.h"
+#include "remedy/keyjson.h"
 #include "remedy/rows.h"
 
 typedef struct Search
@@ -36,7 +37,7 @@ typedef struct Search
 	Relation table;
 	Relation key_index;
 	TupleDesc key_columns;
-	FmgrInfo to_jsonb;
+	BgvKeyWriter *writer;
 	MemoryContext row_memory;
 	List *lost_values; /* OIDs of TOAST values, in order */
 } Search;
@@ -135,19 +136,13 @@ static void
 prepare_keys(Search *search)
 {
 	Form_pg_index index = search->key_index->rd_index;
-	Const *row = makeNullConst(RECORDOID, -1, InvalidOid);
 
 	search->key_columns = CreateTemplateTupleDesc(index->indnkeyatts);
 	for (int i = 0; i < index->indnkeyatts; i++)
 		TupleDescCopyEntry(search->key_columns, (AttrNumber) (i + 1),
 						   RelationGetDescr(search->table),
 						   index->indkey.values[i]);
-	BlessTupleDesc(search->key_columns);
-	fmgr_info(F_TO_JSONB, &search->to_jsonb);
-	fmgr_info_set_expr((Node *) makeFuncExpr(F_TO_JSONB, JSONBOID,
-											 list_make1(row), InvalidOid,
-											 InvalidOid, COERCE_EXPLICIT_CALL),
-					   &search->to_jsonb);
+	search->writer = bgv_key_writer(search->key_columns);
 	search->row_memory = AllocSetContextCreate(
 		CurrentMemoryContext, "bgverify row", ALLOCSET_SMALL_SIZES);
 }
@@ -165,10 +160,7 @@ emit_row(Search *search, ItemPointer ctid, Datum *values, bool *nulls)
 				CSTRINGOID)
 			values[i] = DirectFunctionCall1(namein, values[i]);
 	}
-	search->receive(ctid,
-					FunctionCall1(&search->to_jsonb,
-								  HeapTupleGetDatum(heap_form_tuple(
-									  search->key_columns, values, nulls))),
+	search->receive(ctid, bgv_key_to_jsonb(search->writer, values, nulls),
 					search->argument);
 	MemoryContextSwitchTo(callers_memory);
 	MemoryContextReset(search->row_memory);
@@ -317,14 +309,17 @@ bgv_affected_rows(const BgvFinding *finding, BgvRowReceiver receive,
 					 .receive = receive,
 					 .argument = argument,
 					 .table = open_table(finding)};
+	BgvCaller caller;
 
 	search.key_index = open_key_index(search.table);
 	prepare_keys(&search);
 	check_rights(&search);
+	caller = bgv_run_as(search.table->rd_rel->relowner, BGV_SETTINGS_PINNED);
 	if (finding->names.relkind == RELKIND_TOASTVALUE)
 		find_owning_rows(&search, finding->names.relid);
 	else
 		scan_index(&search, search.table, search.key_index, emit_row);
+	bgv_return_to(caller);
 	index_close(search.key_index, NoLock);
 	table_close(search.table, NoLock);
 }

@@ -15,10 +15,12 @@
 #include "catalog/dependency.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_extension.h"
+#include "catalog/pg_proc.h"
 #include "catalog/pg_type_d.h"
 #include "commands/extension.h"
 #include "executor/spi.h"
 #include "nodes/makefuncs.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/rel.h"
@@ -27,6 +29,7 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
+#include "db/runas.h"
 #include "db/transaction.h"
 #include "report/history.h"
 #include "settings.h"
@@ -85,12 +88,37 @@ bgv_history_is_behind(void)
 		   bgv_store_next(&finding_cursor, is_unstored, NULL, &finding);
 }
 
+/*
+ * A role that was merely granted TRIGGER can attach a function of its own, or
+ * call one in a condition.  The table does not say who made a trigger.
+ */
+static bool
+has_foreign_trigger(Relation table)
+{
+	const TriggerDesc *triggers = table->trigdesc;
+
+	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
+	{
+		const Trigger *trigger = &triggers->triggers[i];
+		HeapTuple function =
+			SearchSysCacheCopy1(PROCOID, ObjectIdGetDatum(trigger->tgfoid));
+
+		if (function == NULL || trigger->tgqual != NULL ||
+			!has_privs_of_role(((Form_pg_proc) GETSTRUCT(function))->proowner,
+							   table->rd_rel->relowner))
+			return true;
+	}
+	return false;
+}
+
 /* A user may have made a table of this name, with triggers, to be written. */
-static void
+static BgvCaller
 begin_writing(const char *table)
 {
 	const char *version;
 	BgvInstallation installation = bgv_installation(&version);
+	BgvCaller caller;
+	Relation relation;
 	Oid relid;
 
 	if (installation == BGV_NOT_INSTALLED)
@@ -107,15 +135,25 @@ begin_writing(const char *table)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("table \"bgverify.%s\" does not belong to the extension",
 					   table));
+	relation = table_open(relid, NoLock);
+	caller = bgv_run_as(relation->rd_rel->relowner, BGV_SETTINGS_PINNED);
+
+	/* Then only those fire that the owner has enabled with ALWAYS or REPLICA.
+	 */
+	if (has_foreign_trigger(relation))
+		bgv_pin_setting("session_replication_role", "replica");
+	table_close(relation, NoLock);
 	SPI_connect();
 	PushActiveSnapshot(GetTransactionSnapshot());
+	return caller;
 }
 
 static void
-end_writing(void)
+end_writing(BgvCaller caller)
 {
 	PopActiveSnapshot();
 	SPI_finish();
+	bgv_return_to(caller);
 }
 
 /* A statement that replaces the row with the same node_id and key. */
@@ -179,8 +217,8 @@ write_findings(void *argument)
 {
 	Batch *batch = argument;
 	BgvFinding finding;
+	BgvCaller caller = begin_writing("finding_history");
 
-	begin_writing("finding_history");
 	for (batch->count = 0;
 		 batch->count < ROWS_PER_TRANSACTION &&
 		 bgv_store_next(&batch->cursor, is_unstored, NULL, &finding);
@@ -196,7 +234,7 @@ write_findings(void *argument)
 		batch->ids[batch->count] = finding.id;
 		batch->versions[batch->count] = finding.version;
 	}
-	end_writing();
+	end_writing(caller);
 }
 
 static void
@@ -214,8 +252,8 @@ write_passes(void *argument)
 {
 	Batch *batch = argument;
 	BgvPass pass;
+	BgvCaller caller = begin_writing("pass_history");
 
-	begin_writing("pass_history");
 	for (batch->count = 0; batch->count < ROWS_PER_TRANSACTION &&
 						   bgv_next_unstored_pass(&batch->cursor, &pass);
 		 batch->count++)
@@ -226,7 +264,7 @@ write_passes(void *argument)
 		upsert(batch, "pass_history", "pass_id", &row);
 		batch->ids[batch->count] = pass.id;
 	}
-	end_writing();
+	end_writing(caller);
 }
 
 static void
@@ -268,8 +306,8 @@ delete_expired(void *argument)
 		TimestampTzGetDatum(bgv_seconds_after(GetCurrentTimestamp(),
 											  -bgv_settings.history_retention)),
 		Int64GetDatum(bgv_node_id())};
+	BgvCaller caller = begin_writing(expiry->table);
 
-	begin_writing(expiry->table);
 	if (SPI_execute_with_args(
 			psprintf(
 				"DELETE FROM bgverify.%s WHERE ctid = ANY (ARRAY(SELECT ctid FROM bgverify.%s WHERE %s LIMIT %d))",
@@ -278,7 +316,7 @@ delete_expired(void *argument)
 			lengthof(types), types, values, NULL, false, 0) != SPI_OK_DELETE)
 		elog(ERROR, "could not delete from bgverify.%s", expiry->table);
 	expiry->deleted = SPI_processed;
-	end_writing();
+	end_writing(caller);
 }
 
 static ErrorData *

@@ -13,11 +13,17 @@
 #include "storage/fd.h"
 
 #include "io/ownfile.h"
+#include "io/seal.h"
 #include "state/evidence.h"
 #include "state/store.h"
 
 #define EVIDENCE_DIRECTORY BGV_DIRECTORY "/evidence"
 #define MAX_PAGES 1024
+
+/* Kept apart, as users hand the pages' files to other tools. */
+#define SEAL_DIRECTORY BGV_DIRECTORY "/seals"
+
+static const BgvFileFormat evidence_format = {0x45564742 /* "BGVE" */, 1};
 
 /* How many are kept, as last counted by the reporter and added to since. */
 static pg_atomic_uint32 *pages_kept;
@@ -33,37 +39,60 @@ const BgvSharedArea bgv_evidence_area = {
 	"bgverify evidence", sizeof(pg_atomic_uint32), .attach = attach};
 
 static char *
-path_of(const BgvEvidence *evidence)
+path_in(const char *directory, const BgvEvidence *evidence)
 {
-	return psprintf(EVIDENCE_DIRECTORY "/" INT64_FORMAT "-%u",
-					evidence->finding_id, evidence->block);
+	return psprintf("%s/" INT64_FORMAT "-%u", directory, evidence->finding_id,
+					evidence->block);
+}
+
+static bool
+create_file(const char *directory, const BgvEvidence *evidence,
+			const char *bytes, ssize_t length)
+{
+	char *path = path_in(directory, evidence);
+	bool written = false;
+	int fd;
+
+	(void) MakePGDirectory(BGV_DIRECTORY);
+	(void) MakePGDirectory(directory);
+	fd = BasicOpenFile(path, O_WRONLY | O_CREAT | O_EXCL);
+	if (fd >= 0)
+	{
+		written = write(fd, bytes, length) == length;
+		close(fd);
+		if (!written)
+			unlink(path);
+	}
+	pfree(path);
+	return written;
+}
+
+static bool
+remove_files(const BgvEvidence *evidence)
+{
+	unlink(path_in(SEAL_DIRECTORY, evidence));
+	return unlink(path_in(EVIDENCE_DIRECTORY, evidence)) == 0;
 }
 
 /* What is already kept is never overwritten. */
 void
 bgv_evidence_keep(int64 finding_id, BlockNumber block, const char *page)
 {
-	char *path = path_of(&(BgvEvidence){finding_id, block});
+	BgvEvidence evidence = {finding_id, block};
+	StringInfoData sealed;
 
-	bool kept = false;
-	int fd;
-
-	if ((int) pg_atomic_fetch_add_u32(pages_kept, 1) < MAX_PAGES)
+	if ((int) pg_atomic_fetch_add_u32(pages_kept, 1) >= MAX_PAGES ||
+		!create_file(EVIDENCE_DIRECTORY, &evidence, page, BLCKSZ))
 	{
-		(void) MakePGDirectory(BGV_DIRECTORY);
-		(void) MakePGDirectory(EVIDENCE_DIRECTORY);
-		fd = BasicOpenFile(path, O_WRONLY | O_CREAT | O_EXCL);
-		if (fd >= 0)
-		{
-			kept = write(fd, page, BLCKSZ) == BLCKSZ;
-			close(fd);
-			if (!kept)
-				unlink(path);
-		}
-	}
-	if (!kept)
 		pg_atomic_fetch_sub_u32(pages_kept, 1);
-	pfree(path);
+		return;
+	}
+	initStringInfo(&sealed);
+	appendBinaryStringInfo(&sealed, page, BLCKSZ);
+	bgv_seal(&sealed, evidence_format);
+	(void) create_file(SEAL_DIRECTORY, &evidence, sealed.data + BLCKSZ,
+					   BGV_SEAL_SIZE);
+	pfree(sealed.data);
 }
 
 static int
@@ -101,16 +130,27 @@ bgv_evidence_list(int *count)
 	return list;
 }
 
+/* Release 1.0.0 made no seals, and a crash can leave one empty. */
 bool
 bgv_evidence_read(const BgvEvidence *evidence, char *page)
 {
+	char *path = path_in(EVIDENCE_DIRECTORY, evidence);
 	StringInfoData bytes;
-	bool whole = bgv_read_file(path_of(evidence), BLCKSZ, &bytes) == 0 &&
-				 bytes.len == BLCKSZ;
+	StringInfoData seal;
+	bool whole =
+		bgv_read_file(path, BLCKSZ, &bytes) == 0 && bytes.len == BLCKSZ;
 
+	(void) bgv_read_file(path_in(SEAL_DIRECTORY, evidence), BGV_SEAL_SIZE,
+						 &seal);
+	appendBinaryStringInfo(&bytes, seal.data, seal.len);
 	if (whole)
 		memcpy(page, bytes.data, BLCKSZ);
+	if (whole && seal.len > 0 && !bgv_unseal(&bytes, evidence_format))
+		ereport(WARNING, errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("file \"%s\" does not match its checksum", path),
+				errdetail("It may not be the page as bgverify first saw it."));
 	pfree(bytes.data);
+	pfree(seal.data);
 	return whole;
 }
 
@@ -128,7 +168,7 @@ bgv_evidence_prune(void)
 
 		if (!bgv_store_get(list[i].finding_id, &finding) ||
 			!bgv_finding_is_open(&finding))
-			left -= unlink(path_of(&list[i])) == 0;
+			left -= remove_files(&list[i]);
 	}
 	pg_atomic_write_u32(pages_kept, left);
 }
@@ -141,4 +181,6 @@ bgv_evidence_discard_all(void)
 
 	if (stat(EVIDENCE_DIRECTORY, &status) == 0)
 		(void) rmtree(EVIDENCE_DIRECTORY, true);
+	if (stat(SEAL_DIRECTORY, &status) == 0)
+		(void) rmtree(SEAL_DIRECTORY, true);
 }
