@@ -8,7 +8,7 @@ DATA = $(wildcard sql/*.sql)
 TAP_TESTS = 1
 
 PG_CPPFLAGS = -Isrc -DBGV_VERSION='"$(EXTVERSION)"'
-SHLIB_LINK = -lcurl -laio -lm
+SHLIB_LINK = -lcurl -laio -lm -pthread
 
 PG_CONFIG ?= pg_config
 export PG_CONFIG

@@ -10,6 +10,7 @@
 
 #include "compat.h"
 #include "deep/watchdog.h"
+#include "io/fscall.h"
 #include "judge/strictreads.h"
 #include "state/changes.h"
 #include "state/evidence.h"
@@ -28,6 +29,7 @@ PG_MODULE_MAGIC;
 static const BgvSharedArea *const areas[] = {
 	&bgv_changes_area,
 	&bgv_evidence_area,
+	&bgv_fscall_area,
 	&bgv_jobs_area,
 	&bgv_notices_area,
 	&bgv_outbox_area,

@@ -41,11 +41,15 @@ await_pass(BgvPass *pass)
 	while (!bgv_finished_pass(my_call.wanted_pass, pass))
 	{
 		BgvStatus status;
+		BgvTrouble trouble;
 		const char *reason;
 
 		bgv_status_read(&status);
-		if (bgv_status_is_stopped(&status) &&
-			bgv_status_trouble(&status, &reason) == BGV_TROUBLE_STOPPED)
+		trouble = bgv_status_trouble(&status, &reason);
+		if (trouble == BGV_TROUBLE_HUNG)
+			ereport(ERROR, errcode(ERRCODE_IO_ERROR),
+					errmsg("the pass cannot go on"), errdetail("%s", reason));
+		if (trouble == BGV_TROUBLE_STOPPED)
 			ereport(
 				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("the bgverify worker has stopped"),

@@ -17,6 +17,7 @@
 #include "pgstat.h"
 
 #include "io/async.h"
+#include "io/fscall.h"
 #include "wait.h"
 
 #define MAX_REQUESTS (BGV_MAX_READS + BGV_CHUNK_PAGES)
@@ -37,7 +38,8 @@ void
 bgv_async_queue(BgvRequest *request, int fd, const BgvChunk *chunk, int start,
 				int count)
 {
-	*request = (BgvRequest){.start = start, .count = count};
+	*request =
+		(BgvRequest){.path = chunk->path, .start = start, .count = count};
 	io_prep_pread(&request->control, fd, bgv_nth_page(chunk->pages, start),
 				  (size_t) count * BLCKSZ, bgv_chunk_offset(chunk, start));
 	request->control.aio_rw_flags = RWF_NOWAIT;
@@ -45,8 +47,8 @@ bgv_async_queue(BgvRequest *request, int fd, const BgvChunk *chunk, int start,
 }
 
 /* The kernel joins adjacent reads of one call, and tells the device once. */
-void
-bgv_async_submit(void)
+static void
+submit_queued(void *unused)
 {
 	double now = bgv_clock_ms();
 
@@ -65,6 +67,14 @@ bgv_async_submit(void)
 		}
 	}
 	queued = 0;
+}
+
+/* Some filesystems wait here, although they are asked not to. */
+void
+bgv_async_submit(void)
+{
+	if (queued > 0)
+		bgv_fs_call(((BgvRequest *) queue[0])->path, submit_queued, NULL);
 }
 
 /* Takes in completions, waiting briefly for the first. */
@@ -93,14 +103,21 @@ reap(void)
 	}
 }
 
-void
-bgv_async_await(const BgvRequest *request)
+static void
+await_request(void *request)
 {
-	while (request->in_kernel)
+	while (((const BgvRequest *) request)->in_kernel)
 	{
 		CHECK_FOR_INTERRUPTS();
 		reap();
 	}
+}
+
+void
+bgv_async_await(BgvRequest *request)
+{
+	if (request->in_kernel)
+		bgv_fs_watch(request->path, await_request, request);
 }
 
 /* Waits for all reads.  Returns how long the last since the last call took. */

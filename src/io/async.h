@@ -16,6 +16,7 @@
 typedef struct BgvRequest
 {
 	struct iocb control; /* first, as the kernel hands back its address */
+	const char *path;
 	bool in_kernel;
 	int start; /* its first page in the chunk */
 	int count;
@@ -28,7 +29,7 @@ extern bool bgv_async_is_available(void);
 extern void bgv_async_queue(BgvRequest *request, int fd, const BgvChunk *chunk,
 							int start, int count);
 extern void bgv_async_submit(void);
-extern void bgv_async_await(const BgvRequest *request);
+extern void bgv_async_await(BgvRequest *request);
 extern double bgv_async_await_all(void);
 extern void bgv_async_discard(void);
 

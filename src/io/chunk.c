@@ -16,9 +16,9 @@
 #include "access/xlog.h"
 #include "miscadmin.h"
 #include "pgstat.h"
-#include "storage/fd.h"
 
 #include "io/chunk.h"
+#include "io/fscall.h"
 #include "io/oscache.h"
 #include "wait.h"
 
@@ -33,6 +33,7 @@ bgv_chunk_init(BgvChunk *chunk, const BgvFork *fork, BlockNumber first,
 {
 	*chunk = (BgvChunk){.fork = *fork, .first = first, .count = count};
 	chunk->pages = pages;
+	bgv_segment_path(fork, first / RELSEG_SIZE, chunk->path);
 }
 
 /* How many blocks from first to last fit in one chunk. */
@@ -53,14 +54,12 @@ bgv_chunk_buffer(int pages)
 	return memory + (TYPEALIGN(BGV_IO_ALIGN, memory) - (uintptr_t) memory);
 }
 
+/* Fit for bgv_fs_call(). */
 int
 bgv_chunk_open(const BgvChunk *chunk, BgvReadMode mode)
 {
-	char path[BGV_PATH_SIZE];
-
-	bgv_segment_path(&chunk->fork, chunk->first / RELSEG_SIZE, path);
-	return BasicOpenFile(path, O_RDONLY | O_CLOEXEC |
-								   (mode == BGV_READ_DIRECT ? O_DIRECT : 0));
+	return bgv_fs_open(chunk->path,
+					   O_RDONLY | (mode == BGV_READ_DIRECT ? O_DIRECT : 0));
 }
 
 static BgvPageState
@@ -101,6 +100,7 @@ read_lone_page(int fd, int flags, BgvChunk *chunk, int page)
 	/* On a failing disk each of these can take seconds. */
 	if (ProcDiePending || QueryCancelPending || ProcSignalBarrierPending)
 		return BGV_PAGE_UNREAD;
+	bgv_fs_move_on(chunk->path);
 	bytes = read_pages(fd, flags, chunk, page, 1);
 	if (bytes == BLCKSZ)
 		return BGV_PAGE_SOUND;
@@ -161,14 +161,33 @@ try_part(BgvChunk *chunk, int start, int count, BgvReadMode mode)
 	return true;
 }
 
-/* Reads some of a chunk's pages, and sets their states. */
+typedef struct Part
+{
+	BgvChunk *chunk;
+	int start;
+	int count;
+	BgvReadMode mode;
+} Part;
+
+static void
+read_part(void *argument)
+{
+	const Part *part = argument;
+
+	if (try_part(part->chunk, part->start, part->count, part->mode))
+		return;
+	part->chunk->direct_refused = true;
+	(void) try_part(part->chunk, part->start, part->count, BGV_READ_CACHED);
+}
+
+/*
+ * Reads some of a chunk's pages, and sets their states.  The pages must not be
+ * in a transaction's memory; see bgv_fs_call().
+ */
 void
 bgv_chunk_read_part(BgvChunk *chunk, int start, int count, BgvReadMode mode)
 {
-	if (try_part(chunk, start, count, mode))
-		return;
-	chunk->direct_refused = true;
-	(void) try_part(chunk, start, count, BGV_READ_CACHED);
+	bgv_fs_call(chunk->path, read_part, &(Part){chunk, start, count, mode});
 }
 
 /* Reads and judges one page, into any buffer. */
@@ -187,18 +206,26 @@ bgv_read_page(const BgvFork *fork, BlockNumber block, BgvReadMode mode,
 	return chunk.states[0];
 }
 
+static void
+look_in_cache(void *argument)
+{
+	BgvChunk *chunk = argument;
+	BgvResidency residency;
+	int fd = bgv_chunk_open(chunk, BGV_READ_CACHED);
+
+	if (fd < 0)
+		return;
+	bgv_residency_get(fd, bgv_chunk_offset(chunk, 0), BLCKSZ, &residency);
+	close(fd);
+	chunk->from_cache = bgv_residency_is_whole(&residency);
+}
+
 bool
 bgv_page_is_cached(const BgvFork *fork, BlockNumber block)
 {
 	BgvChunk chunk;
-	BgvResidency residency;
-	int fd;
 
 	bgv_chunk_init(&chunk, fork, block, 1, NULL);
-	fd = bgv_chunk_open(&chunk, BGV_READ_CACHED);
-	if (fd < 0)
-		return false;
-	bgv_residency_get(fd, bgv_chunk_offset(&chunk, 0), BLCKSZ, &residency);
-	close(fd);
-	return bgv_residency_is_whole(&residency);
+	bgv_fs_call(chunk.path, look_in_cache, &chunk);
+	return chunk.from_cache > 0;
 }

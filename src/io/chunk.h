@@ -18,6 +18,7 @@ typedef struct BgvChunk
 	BlockNumber first;
 	int count;
 	char *pages;
+	char path[BGV_PATH_SIZE];
 
 	/* A page that was read starts as BGV_PAGE_SOUND, for the rules to judge. */
 	BgvPageState states[BGV_CHUNK_PAGES];

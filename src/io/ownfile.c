@@ -13,6 +13,7 @@
 
 #include "storage/fd.h"
 
+#include "io/fscall.h"
 #include "io/ownfile.h"
 
 static void
@@ -78,29 +79,55 @@ bgv_replace_file(const char *path, const void *data, size_t length)
 	return bgv_replace_end(&replacement);
 }
 
+typedef struct Reading
+{
+	const char *path;
+	size_t limit;
+	StringInfo contents;
+	int fd;
+	int error;
+	bool finished;
+} Reading;
+
+/* Reads on until the file ends or the room is full. */
+static void
+read_some(void *argument)
+{
+	Reading *reading = argument;
+	StringInfo contents = reading->contents;
+	ssize_t bytes = 1;
+
+	/* O_NONBLOCK keeps a FIFO at that path from hanging the process. */
+	if (reading->fd < 0)
+		reading->fd = bgv_fs_open(reading->path, O_RDONLY | O_NONBLOCK);
+	while (reading->fd >= 0 && bytes > 0 &&
+		   contents->len < contents->maxlen - 1)
+	{
+		bytes = read(reading->fd, contents->data + contents->len,
+					 contents->maxlen - contents->len - 1);
+		contents->len += (int) Max(bytes, 0);
+	}
+	if (reading->fd < 0 || bytes < 0)
+		reading->error = errno;
+	else if ((size_t) contents->len > reading->limit)
+		reading->error = EFBIG;
+	reading->finished = reading->error != 0 || bytes == 0;
+	if (reading->finished && reading->fd >= 0)
+		close(reading->fd);
+}
+
 /* Reads a whole file.  One longer than the limit gives EFBIG. */
 int
 bgv_read_file(const char *path, size_t limit, StringInfo contents)
 {
-	int fd;
-	ssize_t bytes;
-	int error;
+	Reading reading = {path, limit, contents, .fd = -1};
 
 	initStringInfo(contents);
-
-	/* O_NONBLOCK keeps a FIFO at that path from hanging the process. */
-	fd = BasicOpenFile(path, O_RDONLY | O_NONBLOCK);
-	if (fd < 0)
-		return errno;
-	do
+	while (!reading.finished)
 	{
-		enlargeStringInfo(contents, BLCKSZ);
-		bytes = read(fd, contents->data + contents->len,
-					 contents->maxlen - contents->len - 1);
-		contents->len += (int) Max(bytes, 0);
-	} while (bytes > 0 && (size_t) contents->len <= limit);
-	error = bytes < 0 ? errno : (bytes > 0 ? EFBIG : 0);
+		enlargeStringInfo(contents, 1);
+		bgv_fs_call(path, read_some, &reading);
+	}
 	contents->data[contents->len] = '\0';
-	close(fd);
-	return error;
+	return reading.error;
 }

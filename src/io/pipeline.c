@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "io/fscall.h"
 #include "io/pipeline.h"
 #include "io/reissue.h"
 #include "wait.h"
@@ -25,14 +26,25 @@ typedef struct Slot
 {
 	BgvRead read;
 	BgvRequest request;
-	int fd; /* -1 if the read is not asynchronous */
+	bool direct; /* an asynchronous read is to be tried */
+	int fd;		 /* -1 if the read is not asynchronous */
 	int arena_page;
 } Slot;
 
 static Slot slots[BGV_MAX_READS];
 
-/* Running counts, so that taken <= added. */
+/* The files of reads that were taken, which are closed together. */
+static struct
+{
+	int count;
+	int fds[BGV_MAX_READS];
+	char path[BGV_PATH_SIZE]; /* of the first, or of one in a tablespace */
+} used;
+
+/* Running counts, so that taken <= started <= added. */
+
 static uint64 taken;
+static uint64 started;
 static uint64 added;
 
 static Slot *
@@ -108,17 +120,10 @@ bgv_pipeline_add(const BgvFork *fork, BlockNumber first, int count, int file)
 	slot->fd = -1;
 	bgv_chunk_init(&slot->read.chunk, fork, first, count,
 				   bgv_nth_page(arena_for(count), slot->arena_page));
-	if (bgv_settings.read_mode == BGV_READ_DIRECT)
-	{
-		bool available = bgv_async_is_available();
-
-		if (available)
-			slot->fd = bgv_chunk_open(&slot->read.chunk, BGV_READ_DIRECT);
-		slot->read.chunk.direct_refused =
-			!available || (slot->fd < 0 && bgv_is_unsupported(errno));
-	}
-	if (slot->fd >= 0)
-		bgv_async_queue(&slot->request, slot->fd, &slot->read.chunk, 0, count);
+	slot->direct =
+		bgv_settings.read_mode == BGV_READ_DIRECT && bgv_async_is_available();
+	slot->read.chunk.direct_refused =
+		bgv_settings.read_mode == BGV_READ_DIRECT && !slot->direct;
 	added++;
 }
 
@@ -128,6 +133,66 @@ bgv_pipeline_oldest(void)
 	return taken < added ? &slot_at(taken)->read : NULL;
 }
 
+static void
+close_used(void *unused)
+{
+	while (used.count > 0)
+		close(used.fds[--used.count]);
+}
+
+static void
+close_used_files(void)
+{
+	if (used.count > 0)
+		bgv_fs_call(used.path, close_used, NULL);
+}
+
+static void
+start_added(void *unused)
+{
+	for (; started < added; started++)
+	{
+		Slot *slot = slot_at(started);
+		BgvChunk *chunk = &slot->read.chunk;
+
+		if (!slot->direct)
+			continue;
+		bgv_fs_move_on(chunk->path);
+		slot->fd = bgv_chunk_open(chunk, BGV_READ_DIRECT);
+		chunk->direct_refused = slot->fd < 0 && bgv_is_unsupported(errno);
+		if (slot->fd >= 0)
+			bgv_async_queue(&slot->request, slot->fd, chunk, 0, chunk->count);
+	}
+	bgv_async_submit();
+}
+
+/* A call in a tablespace has a price, so one opens and submits for them all. */
+static void
+start_reads(void)
+{
+	const char *path = NULL;
+
+	for (uint64 i = started; i < added; i++)
+	{
+		if (slot_at(i)->direct && (path == NULL || !bgv_is_in_tablespace(path)))
+			path = slot_at(i)->read.chunk.path;
+	}
+	if (path != NULL)
+	{
+		close_used_files();
+		bgv_fs_call(path, start_added, NULL);
+	}
+	started = added;
+}
+
+static void
+note_used(const Slot *slot)
+{
+	if (used.count == 0 || !bgv_is_in_tablespace(used.path))
+		strlcpy(used.path, slot->read.chunk.path, sizeof(used.path));
+	used.fds[used.count++] = slot->fd;
+}
+
 /* Completes the oldest read, which stays valid until another is added. */
 BgvRead *
 bgv_pipeline_take(void)
@@ -135,15 +200,15 @@ bgv_pipeline_take(void)
 	Slot *slot = slot_at(taken);
 	BgvChunk *chunk = &slot->read.chunk;
 
-	bgv_async_submit();
+	start_reads();
 	if (slot->fd < 0)
 	{
-		double started = bgv_clock_ms();
+		double began = bgv_clock_ms();
 
 		bgv_chunk_read_part(chunk, 0, chunk->count,
 							chunk->direct_refused ? BGV_READ_CACHED
 												  : bgv_settings.read_mode);
-		slot->read.latency_ms = bgv_clock_ms() - started;
+		slot->read.latency_ms = bgv_clock_ms() - began;
 	}
 	else
 	{
@@ -153,9 +218,10 @@ bgv_pipeline_take(void)
 				? 0
 				: slot->request.completed_ms - slot->request.submitted_ms;
 		bgv_finish_read(chunk, slot->fd, &slot->request);
-		close(slot->fd);
+		note_used(slot);
 	}
-	taken++;
+	if (++taken == added)
+		close_used_files();
 	return &slot->read;
 }
 
@@ -164,9 +230,12 @@ void
 bgv_pipeline_discard(void)
 {
 	bgv_async_discard();
+	close_used_files();
 	for (; taken < added; taken++)
 	{
 		if (slot_at(taken)->fd >= 0)
-			close(slot_at(taken)->fd);
+			note_used(slot_at(taken));
 	}
+	started = added;
+	close_used_files();
 }

@@ -16,6 +16,7 @@
 
 #include "utils/timestamp.h"
 
+#include "io/fscall.h"
 #include "io/oscache.h"
 #include "io/reissue.h"
 #include "wait.h"
@@ -37,14 +38,42 @@ static const int round_widths[] = {BGV_CHUNK_PAGES, 16, 1, 1, 1};
 
 static BgvRequest parts[BGV_CHUNK_PAGES];
 
-/* Btrfs answers EAGAIN to every such read that exceeds a memory page. */
-static bool
-always_refuses(int fd)
+/* What a refused read needs to know of its file. */
+typedef struct Inquiry
 {
-	struct statfs filesystem;
+	int fd;
+	bool always_refuses;
+	TimestampTz written; /* 0 if unknown */
+} Inquiry;
 
-	return fstatfs(fd, &filesystem) == 0 &&
-		   (uint32) filesystem.f_type == BTRFS_SUPER_MAGIC;
+static void
+inquire(void *argument)
+{
+	Inquiry *inquiry = argument;
+	struct statfs filesystem;
+	struct stat status;
+
+	/* Btrfs answers EAGAIN to every such read that exceeds a memory page. */
+	inquiry->always_refuses = fstatfs(inquiry->fd, &filesystem) == 0 &&
+							  (uint32) filesystem.f_type == BTRFS_SUPER_MAGIC;
+	if (fstat(inquiry->fd, &status) == 0)
+		inquiry->written = time_t_to_timestamptz(status.st_mtim.tv_sec) +
+						   status.st_mtim.tv_nsec / 1000;
+}
+
+static Inquiry
+inquire_about(const BgvChunk *chunk, int fd)
+{
+	Inquiry inquiry = {fd};
+
+	bgv_fs_call(chunk->path, inquire, &inquiry);
+	return inquiry;
+}
+
+static void
+await_all(void *read_ms)
+{
+	*(double *) read_ms = bgv_async_await_all();
 }
 
 /*
@@ -53,20 +82,14 @@ always_refuses(int fd)
  * being written is left alone for longer than it was read.
  */
 static void
-give_way_to_writer(int fd)
+give_way_to_writer(const BgvChunk *chunk, int fd)
 {
-	struct stat status;
-	TimestampTz written;
 	double read_ms;
 
-	if (fstat(fd, &status) != 0)
+	if (TimestampDifferenceExceeds(inquire_about(chunk, fd).written,
+								   GetCurrentTimestamp(), WRITER_GONE_MS))
 		return;
-	written = time_t_to_timestamptz(status.st_mtim.tv_sec) +
-			  status.st_mtim.tv_nsec / 1000;
-	if (TimestampDifferenceExceeds(written, GetCurrentTimestamp(),
-								   WRITER_GONE_MS))
-		return;
-	read_ms = bgv_async_await_all();
+	bgv_fs_watch(chunk->path, await_all, &read_ms);
 	bgv_wait_fully(BGV_WAIT_RETRY,
 				   Min(read_ms * REST_PER_READ_TIME, LONGEST_REST_MS));
 }
@@ -151,7 +174,7 @@ reissue_refused(BgvChunk *chunk, int fd, Progress *progress)
 		bool told;
 		int answered;
 
-		give_way_to_writer(fd);
+		give_way_to_writer(chunk, fd);
 		told = mark_dirty_pages(chunk, fd, progress);
 		answered = ask_again(chunk, fd, progress,
 							 told ? BGV_CHUNK_PAGES : round_widths[round]);
@@ -175,7 +198,7 @@ bgv_finish_read(BgvChunk *chunk, int fd, const BgvRequest *whole)
 	take_result(chunk, whole, progress);
 	if (whole->result != -EAGAIN)
 		return;
-	if (always_refuses(fd))
+	if (inquire_about(chunk, fd).always_refuses)
 	{
 		bgv_chunk_read_part(chunk, 0, chunk->count, BGV_READ_DIRECT);
 		return;

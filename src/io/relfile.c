@@ -11,6 +11,7 @@
 #include "catalog/pg_tablespace_d.h"
 #include "common/hashfn.h"
 
+#include "io/fscall.h"
 #include "io/relfile.h"
 
 static int
@@ -112,7 +113,7 @@ bgv_segment_path(const BgvFork *fork, uint32 segno, char *path)
 
 /*
  * Returns 0 or an errno.  Filesystems reuse inode numbers at once, so the
- * identity includes the time of birth.
+ * identity includes the time of birth.  Fit for bgv_fs_call().
  */
 int
 bgv_stat_file(int directory, const char *path, BlockNumber *blocks,
@@ -134,11 +135,31 @@ bgv_stat_file(int directory, const char *path, BlockNumber *blocks,
 	return 0;
 }
 
+typedef struct Stat
+{
+	char path[BGV_PATH_SIZE];
+	BlockNumber blocks;
+	uint32 identity;
+	int error;
+} Stat;
+
+static void
+stat_path(void *argument)
+{
+	Stat *stat = argument;
+
+	stat->error =
+		bgv_stat_file(AT_FDCWD, stat->path, &stat->blocks, &stat->identity);
+}
+
 int
 bgv_stat_segment(BgvSegment *segment)
 {
-	char path[BGV_PATH_SIZE];
+	Stat stat;
 
-	bgv_segment_path(&segment->fork, segment->segno, path);
-	return bgv_stat_file(AT_FDCWD, path, &segment->blocks, &segment->identity);
+	bgv_segment_path(&segment->fork, segment->segno, stat.path);
+	bgv_fs_call(stat.path, stat_path, &stat);
+	segment->blocks = stat.blocks;
+	segment->identity = stat.identity;
+	return stat.error;
 }

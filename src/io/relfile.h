@@ -8,8 +8,8 @@
 #include "common/relpath.h"
 #include "storage/block.h"
 
-/* Holds "pg_tblspc/<oid>/PG_<version>/<oid>/<number>_init.<segment>". */
-#define BGV_PATH_SIZE 80
+/* Holds the path of any relation's file, and of any replication slot's. */
+#define BGV_PATH_SIZE 88
 
 /* One fork of one relation.  Its blocks are counted across segments. */
 typedef struct BgvFork

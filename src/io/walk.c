@@ -10,8 +10,8 @@
 #include "access/xlog.h"
 #include "catalog/catversion.h"
 #include "catalog/pg_tablespace_d.h"
-#include "storage/fd.h"
 
+#include "io/fscall.h"
 #include "io/walk.h"
 
 /* About as many inodes as a page holds. */
@@ -24,12 +24,27 @@ typedef struct Walk
 {
 	BgvListing *listing;
 	const BgvWalkCallbacks *callbacks;
-	uint64 entries;
+
 	bool ended;
 } Walk;
 
-typedef void (*EntryHandler)(Walk *walk, DIR *directory, const char *name,
-							 BgvFork *place);
+/*
+ * A directory that is being read, with its latest entries.  Those are relation
+ * files or, in a directory of directories, just numbers.
+ */
+typedef struct Directory
+{
+	const char *path;
+	BgvFork place;
+	bool holds_files;
+	DIR *stream;
+	int error;
+	bool finished;
+	int count;
+	BgvSegment entries[ENTRIES_PER_PAGE];
+} Directory;
+
+typedef void (*EntryHandler)(Walk *walk, const BgvSegment *entry);
 
 void
 bgv_listing_add(BgvListing *listing, const BgvSegment *segment)
@@ -47,6 +62,66 @@ bgv_listing_add(BgvListing *listing, const BgvSegment *segment)
 	listing->segments[listing->count++] = *segment;
 }
 
+static bool
+take_entry(const Directory *directory, const char *name, BgvSegment *entry)
+{
+	int error;
+
+	*entry = (BgvSegment){.fork = directory->place};
+	if (!directory->holds_files)
+		return bgv_parse_oid(name, &entry->fork.number);
+	if (!bgv_parse_file_name(name, entry))
+		return false;
+	error = bgv_stat_file(dirfd(directory->stream), name, &entry->blocks,
+						  &entry->identity);
+
+	/* Reading its first block will fail too, and be reported. */
+	if (error != 0)
+		entry->blocks = 1;
+	return error != ENOENT;
+}
+
+static void
+close_directory(void *argument)
+{
+	Directory *directory = argument;
+
+	if (directory->stream != NULL)
+		closedir(directory->stream);
+	directory->finished = true;
+}
+
+static void
+read_entries(void *argument)
+{
+	Directory *directory = argument;
+
+	directory->count = 0;
+	if (directory->stream == NULL)
+		directory->stream = opendir(directory->path);
+	for (int i = 0; i < ENTRIES_PER_PAGE; i++)
+	{
+		struct dirent *entry = directory->stream != NULL
+								   ? (errno = 0, readdir(directory->stream))
+								   : NULL;
+
+		if (entry == NULL)
+		{
+			directory->error = errno;
+			close_directory(directory);
+			return;
+		}
+		directory->count += take_entry(directory, entry->d_name,
+									   &directory->entries[directory->count]);
+	}
+}
+
+static void
+handle_file(Walk *walk, const BgvSegment *entry)
+{
+	bgv_listing_add(walk->listing, entry);
+}
+
 /*
  * A directory that does not exist was dropped.  If the catalog still needs
  * it, the comparison with the catalog reports its files.
@@ -54,67 +129,38 @@ bgv_listing_add(BgvListing *listing, const BgvSegment *segment)
 static void
 walk_directory(Walk *walk, const char *path, BgvFork place, EntryHandler handle)
 {
-	DIR *directory = AllocateDir(path);
-	int error = errno;
+	Directory directory = {path, place, handle == handle_file};
 
-	if (directory != NULL)
+	while (!directory.finished && !walk->ended)
 	{
-		struct dirent *entry;
-
-		while ((errno = 0, !walk->ended) &&
-			   (entry = readdir(directory)) != NULL)
-		{
-			handle(walk, directory, entry->d_name, &place);
-			if (++walk->entries % ENTRIES_PER_PAGE == 0 && !walk->ended)
-				walk->ended = !walk->callbacks->proceed();
-		}
-		error = errno;
-		FreeDir(directory);
+		bgv_fs_call(path, read_entries, &directory);
+		for (int i = 0; i < directory.count && !walk->ended; i++)
+			handle(walk, &directory.entries[i]);
+		walk->ended = walk->ended || !walk->callbacks->proceed();
 	}
-	if (error != 0 && error != ENOENT)
+	if (!directory.finished)
+		bgv_fs_call(path, close_directory, &directory);
+	if (directory.error != 0 && directory.error != ENOENT)
 		walk->callbacks->unreadable(place.database, place.tablespace, path,
-									error);
+									directory.error);
 }
 
 static void
-handle_file(Walk *walk, DIR *directory, const char *name, BgvFork *place)
+handle_database(Walk *walk, const BgvSegment *entry)
 {
-	BgvSegment segment = {.fork = *place};
-	int error;
-
-	if (!bgv_parse_file_name(name, &segment))
-		return;
-	error = bgv_stat_file(dirfd(directory), name, &segment.blocks,
-						  &segment.identity);
-	if (error == ENOENT)
-		return;
-
-	/* Reading its first block will fail too, and be reported. */
-	if (error != 0)
-		segment.blocks = 1;
-	bgv_listing_add(walk->listing, &segment);
-}
-
-static void
-handle_database(Walk *walk, DIR *directory, const char *name, BgvFork *place)
-{
-	BgvFork inside = *place;
+	BgvFork inside = {entry->fork.number, entry->fork.tablespace};
 	char path[BGV_PATH_SIZE];
 
-	if (!bgv_parse_oid(name, &inside.database))
-		return;
 	bgv_directory_path(inside.database, inside.tablespace, path);
 	walk_directory(walk, path, inside, handle_file);
 }
 
 static void
-handle_tablespace(Walk *walk, DIR *directory, const char *name, BgvFork *place)
+handle_tablespace(Walk *walk, const BgvSegment *entry)
 {
-	BgvFork inside = *place;
+	BgvFork inside = {.tablespace = entry->fork.number};
 	char path[BGV_PATH_SIZE];
 
-	if (!bgv_parse_oid(name, &inside.tablespace))
-		return;
 	snprintf(path, sizeof(path), "pg_tblspc/%u/%s", inside.tablespace,
 			 TABLESPACE_VERSION_DIRECTORY);
 	walk_directory(walk, path, inside, handle_database);

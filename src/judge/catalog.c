@@ -13,13 +13,15 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/tableam.h"
-#include "access/transam.h"
+
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
 
 #include "db/transaction.h"
+#include "io/fscall.h"
 #include "judge/catalog.h"
 #include "judge/examine.h"
+#include "judge/orphans.h"
 #include "judge/segments.h"
 #include "state/store.h"
 
@@ -113,11 +115,20 @@ scan_catalog(void *argument)
 }
 
 static void
+scan_catalog_watched(void *match)
+{
+	char directory[BGV_PATH_SIZE];
+
+	bgv_directory_path(MyDatabaseId, MyDatabaseTableSpace, directory);
+	bgv_fs_watch(directory, scan_catalog, match);
+}
+
+static void
 find_orphans(Match *match)
 {
 	const BgvPlan *plan = match->plan;
 	BgvSuspect suspect = {.suspicion = BGV_SUSPECT_ORPHAN,
-						  .horizon = ReadNextTransactionId()};
+						  .horizon = BGV_HORIZON_UNTAKEN};
 	BgvFinding finding;
 
 	for (int i =
@@ -145,7 +156,7 @@ bgv_match_catalog(BgvPlan *plan, Oid database, BgvBudget *budget)
 {
 	Match match = {
 		.plan = plan, .database = database, .memory = CurrentMemoryContext};
-	ErrorData *error = bgv_run_in_transaction(scan_catalog, &match);
+	ErrorData *error = bgv_run_in_transaction(scan_catalog_watched, &match);
 	ListCell *cell;
 
 	if (error != NULL)

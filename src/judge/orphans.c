@@ -4,9 +4,11 @@
  */
 #include "postgres.h"
 
-#include "access/transam.h"
+#include "storage/lock.h"
+#include "storage/procarray.h"
 #include "utils/snapmgr.h"
 
+#include "compat.h"
 #include "io/walk.h"
 #include "judge/orphans.h"
 #include "state/store.h"
@@ -29,6 +31,48 @@ bgv_relation_bytes(const BgvFork *relation)
 }
 
 /*
+ * SET TABLESPACE copies a relation before it changes the catalog.  Where its
+ * lock is not logged, it has no transaction ID until then, and so no horizon
+ * waits for it.  That lock is the only sign of it.
+ */
+static bool
+may_be_copying_relation(void)
+{
+	const LockData *locks;
+
+	if (XLogIsNeeded())
+		return false;
+	locks = GetLockStatusData();
+	for (int i = 0; i < locks->nelements; i++)
+	{
+		const LockInstanceData *lock = &locks->locks[i];
+		const PGPROC *holder;
+
+		if (lock->locktag.locktag_type != LOCKTAG_RELATION ||
+			lock->locktag.locktag_field1 != MyDatabaseId ||
+			!(lock->holdMask & LOCKBIT_ON(AccessExclusiveLock)))
+			continue;
+		holder = BackendPidGetProc(lock->pid);
+		if (holder != NULL && !TransactionIdIsValid(holder->xid))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * A standby replays the move of a database without a lock, and both copies
+ * stand for as long as replay takes between its records.  Each file of the one
+ * that the catalog does not name has its namesake in the one that it does.
+ */
+static bool
+may_be_moving_with_database(const BgvFork *fork)
+{
+	return RecoveryInProgress() && OidIsValid(fork->database) &&
+		   fork->tablespace != MyDatabaseTableSpace &&
+		   OidIsValid(RelidByRelfilenumber(MyDatabaseTableSpace, fork->number));
+}
+
+/*
  * A file is an orphan once every transaction that could commit as its owner
  * has ended.  A dropped relation's file outlives the commit by a moment, so
  * that must hold at two looks in a row.  The first clears the horizon.
@@ -41,8 +85,14 @@ bgv_examine_orphan(BgvSuspect *suspect, const BgvOwner *owner)
 					  : 0;
 	BgvFinding finding;
 
-	if (bytes == 0)
+	if (bytes == 0 || may_be_moving_with_database(&suspect->fork))
 		return BGV_HOLDUP_NONE;
+	if (suspect->horizon == BGV_HORIZON_UNTAKEN)
+	{
+		if (may_be_copying_relation())
+			return BGV_HOLDUP_TRANSACTIONS;
+		suspect->horizon = ReadNextTransactionId();
+	}
 	if (TransactionIdIsValid(suspect->horizon))
 	{
 		if (TransactionIdPrecedes(GetLatestSnapshot()->xmin, suspect->horizon))

@@ -7,6 +7,7 @@
 
 #include "access/xlog.h"
 
+#include "io/fscall.h"
 #include "state/health.h"
 #include "wait.h"
 
@@ -35,6 +36,7 @@ bgv_status_read(BgvStatus *status)
 	status->progress = bgv_progress_read();
 	status->workers = bgv_workers_read();
 	bgv_notices_read(status->notices);
+	bgv_fs_find_hung(status->hung_path);
 	status->now = bgv_steady_now();
 }
 
@@ -102,6 +104,13 @@ bgv_status_trouble(const BgvStatus *status, const char **reason)
 {
 	const BgvPass *last = &status->passes.last;
 
+	if (status->hung_path[0] != '\0')
+	{
+		*reason = psprintf(
+			"Verification is stuck: the filesystem has not answered about \"%s\" for over %d s. Check its mount and the kernel log.",
+			status->hung_path, BGV_HUNG_AFTER_SECONDS);
+		return BGV_TROUBLE_HUNG;
+	}
 	if (has_stalled(status))
 	{
 		*reason = STOPPED_REASON;
@@ -135,7 +144,7 @@ warning_reason(const BgvStatus *status)
 
 	const char *reason;
 
-	if (status->findings.open[BGV_WARNING] > 0)
+	if (status->findings.open[BGV_WARNING] > 0 && status->hung_path[0] == '\0')
 		return open_findings_reason(status->findings.open[BGV_WARNING],
 									"warning");
 	if (status->workers.pids[BGV_SWEEPER] == 0)
@@ -169,6 +178,8 @@ bgv_status_health(const BgvStatus *status, const char **reason)
 	{
 		*reason =
 			open_findings_reason(status->findings.open[BGV_ERROR], "error");
+		if (status->hung_path[0] != '\0')
+			*reason = psprintf("%s %s", *reason, warning_reason(status));
 		return BGV_HEALTH_CORRUPT;
 	}
 	*reason = warning_reason(status);

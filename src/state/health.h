@@ -27,6 +27,7 @@ typedef enum BgvTrouble
 	BGV_TROUBLE_STOPPED,
 	BGV_TROUBLE_OVERDUE,
 	BGV_TROUBLE_INCOMPLETE,
+	BGV_TROUBLE_HUNG,
 	BGV_TROUBLES
 } BgvTrouble;
 
@@ -38,6 +39,7 @@ typedef struct BgvStatus
 	BgvProgress progress;
 	BgvWorkers workers;
 	BgvNotices notices;
+	char hung_path[BGV_PATH_SIZE]; /* empty unless a filesystem hangs */
 } BgvStatus;
 
 extern const char *const bgv_health_names[BGV_HEALTHS];

@@ -11,9 +11,11 @@
 
 #include <signal.h>
 
+#include "catalog/pg_tablespace_d.h"
 #include "storage/lock.h"
 
 #include "compat.h"
+#include "db/databases.h"
 #include "wait.h"
 #include "worker/jobs.h"
 #include "worker/process.h"
@@ -74,6 +76,11 @@ cancel_at_exit(int code, Datum unused)
 void
 bgv_job_start(BgvJob job)
 {
+	const BgvDatabase *database = bgv_database_by_oid(job.database);
+
+	job.tablespace =
+		database != NULL ? database->tablespace : DEFAULTTABLESPACE_OID;
+
 	if (my_slot == NULL)
 		before_shmem_exit(cancel_at_exit, 0);
 	my_slot = slot_for(job.kind);

@@ -34,8 +34,9 @@ typedef enum BgvJobResult
 typedef struct BgvJob
 {
 	BgvJobKind kind;
-	Oid database; /* to connect to */
-	Oid scope;	  /* the same, or InvalidOid for the shared catalogs */
+	Oid database;	/* to connect to */
+	Oid tablespace; /* that database's */
+	Oid scope;		/* the same, or InvalidOid for the shared catalogs */
 	dsm_handle plan;
 	int64 ticket;
 } BgvJob;

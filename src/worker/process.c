@@ -22,11 +22,6 @@
 
 #define RESTART_SECONDS 2
 
-static BgvLastWords my_last_words;
-
-/* The server's own, which logs the error and exits. */
-static sigjmp_buf *outermost_handler;
-
 static BackgroundWorker
 describe(const char *role)
 {
@@ -77,45 +72,60 @@ bgv_process_has_ended(BackgroundWorkerHandle *handle)
 	return GetBackgroundWorkerPid(handle, &pid) == BGWH_STOPPED;
 }
 
-/*
- * The log's hook would miss what log_min_messages hides, but the server asks
- * for the context of every error.  One in a critical section is never ours to
- * look at.
- */
-static void
-watch_errors(void *unused)
-{
-	MemoryContext callers_memory;
-	ErrorData *error;
-
-	if (CritSectionCount > 0 || proc_exit_inprogress)
-		return;
-	callers_memory = MemoryContextSwitchTo(TopMemoryContext);
-	error = CopyErrorData();
-	if (error->elevel > ERROR ||
-		(error->elevel == ERROR && PG_exception_stack == outermost_handler))
-		my_last_words(error);
-	FreeErrorData(error);
-	MemoryContextSwitchTo(callers_memory);
-}
-
 /* die() exits with 1, so the postmaster starts a permanent worker again. */
 void
-bgv_process_begin(BgvLastWords last_words)
+bgv_process_begin(void)
 {
-	static ErrorContextCallback watcher = {.callback = watch_errors};
-
-	if (last_words != NULL)
-	{
-		my_last_words = last_words;
-		outermost_handler = PG_exception_stack;
-		watcher.previous = error_context_stack;
-		error_context_stack = &watcher;
-	}
 	bgv_in_worker = true;
 	pqsignal(SIGTERM, die);
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	BackgroundWorkerUnblockSignals();
+}
+
+/* Passes on the error at hand, if it is of this level or above. */
+static void
+pass_on_error(BgvLastWords last_words, int level)
+{
+	MemoryContext callers_memory = MemoryContextSwitchTo(TopMemoryContext);
+	ErrorData *error = CopyErrorData();
+
+	if (error->elevel >= level)
+		last_words(error);
+	FreeErrorData(error);
+	MemoryContextSwitchTo(callers_memory);
+}
+
+/* An error in a critical section is the server's business alone. */
+static void
+watch_fatal_errors(void *last_words)
+{
+	if (CritSectionCount == 0 && !proc_exit_inprogress)
+		pass_on_error(*(BgvLastWords *) last_words, FATAL);
+}
+
+/*
+ * Runs all that a process does.  The log's hook would miss the errors that
+ * log_min_messages hides, but the server asks for the context of every one.
+ */
+void
+bgv_process_run(void (*work)(void), BgvLastWords last_words)
+{
+	ErrorContextCallback watcher = {error_context_stack, watch_fatal_errors,
+									&last_words};
+
+	PG_TRY();
+	{
+		error_context_stack = &watcher;
+		work();
+	}
+	PG_CATCH();
+	{
+		/* The process is ending, and must not be told so a second time. */
+		HOLD_INTERRUPTS();
+		pass_on_error(last_words, ERROR);
+		PG_RE_THROW();
+	}
+	PG_END_TRY();
 }
 
 /* No setting of the server's, a database's or a role's may change these. */

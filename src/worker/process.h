@@ -19,7 +19,8 @@ extern void bgv_process_register(const char *role);
 extern BackgroundWorkerHandle *
 bgv_process_launch(const char *role, const void *orders, size_t size);
 extern bool bgv_process_has_ended(BackgroundWorkerHandle *handle);
-extern void bgv_process_begin(BgvLastWords last_words);
+extern void bgv_process_begin(void);
+extern void bgv_process_run(void (*work)(void), BgvLastWords last_words);
 extern void bgv_process_connect(Oid database);
 
 #endif

@@ -84,7 +84,7 @@ bgv_reader_main(Datum argument)
 	double show_ms = 0;
 
 	memcpy(&orders, MyBgworkerEntry->bgw_extra, sizeof(orders));
-	bgv_process_begin(NULL);
+	bgv_process_begin();
 	bgv_process_connect(InvalidOid);
 	segment = dsm_attach(orders.plan);
 	if (segment == NULL)

@@ -202,7 +202,7 @@ bgv_reporter_main(Datum argument)
 	int reloads = -1;
 	double prune_at_ms = 0;
 
-	bgv_process_begin(NULL);
+	bgv_process_begin();
 	bgv_process_connect(InvalidOid);
 	bgv_worker_attach(BGV_REPORTER);
 	before_shmem_exit(save_at_exit, 0);

@@ -58,10 +58,10 @@ idle(bool just_started)
 	bgv_wait(BGV_WAIT_IDLE, wait_ms);
 }
 
-void
-bgv_sweeper_main(Datum argument)
+static void
+sweep(void)
 {
-	bgv_process_begin(count_failure);
+	bgv_process_begin();
 	bgv_process_connect(InvalidOid);
 	bgv_passes_note_checksums();
 	bgv_worker_attach(BGV_SWEEPER);
@@ -80,4 +80,10 @@ bgv_sweeper_main(Datum argument)
 		else
 			idle(just_started);
 	}
+}
+
+void
+bgv_sweeper_main(Datum argument)
+{
+	bgv_process_run(sweep, count_failure);
 }

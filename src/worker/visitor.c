@@ -13,6 +13,7 @@
 #include "compat.h"
 #include "db/transaction.h"
 #include "deep/deep.h"
+#include "io/fscall.h"
 #include "judge/catalog.h"
 #include "judge/examine.h"
 #include "judge/recheck.h"
@@ -152,19 +153,33 @@ do_job(const BgvJob *job)
 	pg_unreachable();
 }
 
-void
-bgv_visitor_main(Datum argument)
+static void
+connect_for(void *job)
 {
+	connecting = true;
+	bgv_process_connect(((const BgvJob *) job)->database);
+	connecting = false;
+}
+
+static void
+visit(void)
+{
+	char directory[BGV_PATH_SIZE];
 	BgvJob job;
 
 	memcpy(&job, MyBgworkerEntry->bgw_extra, sizeof(job));
 	if (!bgv_job_accept(&job))
 		return;
-	bgv_process_begin(intercept_failure);
-	connecting = true;
-	bgv_process_connect(job.database);
-	connecting = false;
+	bgv_process_begin();
+	bgv_directory_path(job.database, job.tablespace, directory);
+	bgv_fs_watch(directory, connect_for, &job);
 
 	pgstat_report_activity(STATE_RUNNING, NULL);
 	report_outcome(do_job(&job));
+}
+
+void
+bgv_visitor_main(Datum argument)
+{
+	bgv_process_run(visit, intercept_failure);
 }

@@ -3,11 +3,11 @@
 
 here := $(dir $(firstword $(MAKEFILE_LIST)))
 source := $(here)../../src
-vpath %.c $(here) $(source)/page $(source)/state $(source)/io
+vpath %.c $(here) $(source) $(source)/page $(source)/state $(source)/io
 
 MODULE_big = properties
 OBJS = properties.o masks.o hooks.o sample.o checksum.o rules.o structure.o \
-	layout.o mask.o codec.o ledger.o ownfile.o relfile.o
+	layout.o mask.o codec.o ledger.o ownfile.o relfile.o fscall.o wait.o
 PG_CPPFLAGS = -I$(source)
 EXTRA_CLEAN = fuzz_page.so fuzz_state
 
