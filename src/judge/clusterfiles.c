@@ -1,268 +1,125 @@
 /*
  * clusterfiles.c
- *	  Checks pg_control, the relation maps, pg_xact and pg_multixact.  Runs in
- *	  the sweeper.
+ *	  Confirms and records the faults of files that belong to no relation.  Runs
+ *	  in the sweeper.
  *
  * These files are rewritten and removed without a lock that could be held
- * across I/O.  So the whole check is repeated, from a fresh list of databases,
- * and only a fault that shows identically three times is reported.
+ * across I/O.  So the whole look is repeated, from a fresh list of databases,
+ * and only a fault that shows identically three times in a row is reported.
  */
 #include "postgres.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
-#include "access/multixact.h"
-#include "access/slru.h"
-#include "access/transam.h"
-#include "catalog/pg_control.h"
-#include "catalog/pg_tablespace_d.h"
-#include "storage/fd.h"
-
-#include "compat.h"
-#include "crc.h"
 #include "db/databases.h"
-#include "io/ownfile.h"
 #include "judge/clusterfiles.h"
+#include "judge/look.h"
 #include "state/store.h"
-#include "text.h"
 #include "wait.h"
 
-#define LOOKS 3
+#define IDENTICAL_LOOKS 3
+#define MAX_LOOKS 10
 #define PAUSE_BETWEEN_LOOKS_MS 200
-
-/* The layouts of these logs, which the server keeps to itself. */
-#define XACTS_PER_PAGE (BLCKSZ * 4)
-#define OFFSETS_PER_PAGE (BLCKSZ / 4)
-#define MEMBERS_PER_PAGE (BLCKSZ / 20 * 4)
-
-static List *faults;
-
-static void
-add_fault(BgvKind kind, Oid database, const char *path, const char *detail)
-{
-	BgvFinding *finding = palloc(sizeof(BgvFinding));
-
-	bgv_finding_init(finding, kind, BGV_SOURCE_CLUSTER,
-					 &(BgvFork){.database = database}, InvalidBlockNumber,
-					 InvalidBlockNumber);
-	BGV_COPY_TEXT(finding->names.datname, bgv_database_name(database));
-	BGV_COPY_TEXT(finding->path, path);
-	BGV_COPY_TEXT(finding->detail, detail);
-	faults = lappend(faults, finding);
-}
 
 void
 bgv_report_directory(Oid database, const char *path, int error)
 {
-	faults = NIL;
-	add_fault(BGV_KIND_READ_ERROR, database, path,
-			  psprintf("could not read the directory: %s", strerror(error)));
-	bgv_store_record(linitial(faults));
+	bgv_store_record(bgv_look_fault(
+		&(BgvLook){0}, BGV_KIND_READ_ERROR, database, path,
+		psprintf("could not read the directory: %s", strerror(error))));
 }
 
-/* Returns the contents if the CRC at this offset covers what precedes it. */
-static const char *
-check_crc_file(Oid database, const char *path, size_t crc_offset)
-{
-	StringInfoData bytes;
-	int error = bgv_read_file(path, PG_CONTROL_FILE_SIZE, &bytes);
-	pg_crc32c stored;
-	pg_crc32c computed;
-
-	if (error == EMFILE || error == ENFILE)
-		return NULL;
-	if (error != 0 || (size_t) bytes.len < crc_offset + sizeof(stored))
-	{
-		add_fault(
-			error == ENOENT ? BGV_KIND_MISSING_FILE : BGV_KIND_CONTROL_FILE,
-			database, path,
-			error ? psprintf("could not read the file: %s", strerror(error))
-				  : "the file is too short");
-		return NULL;
-	}
-	memcpy(&stored, bytes.data + crc_offset, sizeof(stored));
-	computed = bgv_crc(bytes.data, crc_offset);
-	if (EQ_CRC32C(stored, computed))
-		return bytes.data;
-	add_fault(BGV_KIND_CONTROL_FILE, database, path,
-			  psprintf("the CRC of the file is %08X, but the file says %08X",
-					   computed, stored));
-	return NULL;
-}
-
-static void
-check_relation_map(Oid database, Oid tablespace)
-{
-	char directory[BGV_PATH_SIZE];
-	const char *contents;
-
-	bgv_directory_path(database, tablespace, directory);
-
-	/* An unreadable directory is one finding already. */
-	if (access(directory, R_OK | X_OK) != 0 && errno != ENOENT)
-		return;
-	contents =
-		check_crc_file(database, psprintf("%s/pg_filenode.map", directory),
-					   BGV_RELMAP_CRC_OFFSET);
-	if (contents != NULL)
-		pfree((char *) contents);
-}
-
-static char *
-log_segment_path(const char *directory, uint32 entry, uint32 per_page)
-{
-	return psprintf("%s/%04X", directory,
-					entry / per_page / SLRU_PAGES_PER_SEGMENT);
-}
-
-/* Entries from "oldest" up to "next" must be in their files.  They wrap. */
-static void
-check_log(const char *directory, uint32 per_page, uint32 oldest, uint32 next)
-{
-	uint64 per_segment = (uint64) per_page * SLRU_PAGES_PER_SEGMENT;
-
-	for (uint32 entry = oldest; entry != next;)
-	{
-		uint64 segment_end = Min((entry / per_segment + 1) * per_segment,
-								 (uint64) PG_UINT32_MAX + 1);
-		uint32 count = Min(segment_end - entry, next - entry);
-		BlockNumber needed = (entry + count - 1) % per_segment / per_page + 1;
-		char *path = log_segment_path(directory, entry, per_page);
-		BlockNumber pages;
-		uint32 identity;
-		int error = bgv_stat_file(AT_FDCWD, path, &pages, &identity);
-
-		if (error != 0)
-			add_fault(
-				BGV_KIND_COMMIT_LOG, InvalidOid, path,
-				psprintf("could not find the file, which is still needed: %s",
-						 strerror(error)));
-		else if (pages < needed)
-			add_fault(BGV_KIND_COMMIT_LOG, InvalidOid, path,
-					  psprintf("the file has %u pages, and needs more", pages));
-		pfree(path);
-		entry += count;
-	}
-}
-
-/* Where a multixact's members begin, or 0 if that cannot be read. */
-static uint32
-first_member_of(MultiXactId multixact)
-{
-	int fd = BasicOpenFile(
-		log_segment_path("pg_multixact/offsets", multixact, OFFSETS_PER_PAGE),
-		O_RDONLY);
-	off_t place =
-		(off_t) (multixact % (OFFSETS_PER_PAGE * SLRU_PAGES_PER_SEGMENT)) *
-		(off_t) sizeof(uint32);
-	uint32 offset;
-
-	if (fd < 0)
-		return 0;
-	if (pread(fd, &offset, sizeof(offset), place) != sizeof(offset))
-		offset = 0;
-	close(fd);
-	return offset;
-}
-
-/*
- * The last checkpoint wrote all entries before it, and none is removed until
- * every database is past it.
- */
-static void
-check_transaction_logs(const CheckPoint *checkpoint)
-{
-	TransactionId next_xid = XidFromFullTransactionId(checkpoint->nextXid);
-	TransactionId oldest_xid = next_xid;
-	MultiXactId oldest_multixact = checkpoint->nextMulti;
-	uint32 oldest_member;
-
-	for (const BgvDatabase *database = bgv_databases.items;
-		 database < bgv_databases.items + bgv_databases.count; database++)
-	{
-		if (TransactionIdIsNormal(database->frozen_xid) &&
-			TransactionIdPrecedes(database->frozen_xid, oldest_xid))
-			oldest_xid = database->frozen_xid;
-		if (MultiXactIdIsValid(database->min_multixact) &&
-			MultiXactIdPrecedes(database->min_multixact, oldest_multixact))
-			oldest_multixact = database->min_multixact;
-	}
-
-	/* pg_resetwal and pg_upgrade can move these past a database's own. */
-	if (TransactionIdPrecedes(oldest_xid, checkpoint->oldestXid))
-		oldest_xid = checkpoint->oldestXid;
-	if (MultiXactIdPrecedes(oldest_multixact, checkpoint->oldestMulti))
-		oldest_multixact = checkpoint->oldestMulti;
-
-	if (TransactionIdPrecedes(oldest_xid, next_xid))
-		check_log("pg_xact", XACTS_PER_PAGE, oldest_xid, next_xid);
-	if (!MultiXactIdPrecedes(oldest_multixact, checkpoint->nextMulti))
-		return;
-	check_log("pg_multixact/offsets", OFFSETS_PER_PAGE, oldest_multixact,
-			  checkpoint->nextMulti);
-	oldest_member = first_member_of(oldest_multixact);
-	if (oldest_member != 0)
-		check_log("pg_multixact/members", MEMBERS_PER_PAGE, oldest_member,
-				  checkpoint->nextMultiOffset);
-}
-
-static List *
+static BgvLook
 look_once(void)
 {
-	const ControlFileData *control;
+	BgvLook look = {0};
+	const CheckPoint *checkpoint;
 
-	faults = NIL;
 	bgv_databases_refresh();
-	control = (const ControlFileData *) check_crc_file(
-		InvalidOid, "global/pg_control", offsetof(ControlFileData, crc));
-	check_relation_map(InvalidOid, GLOBALTABLESPACE_OID);
+	bgv_look_at_directories(&look);
+	bgv_look_at_server_state(&look);
+	checkpoint = bgv_look_at_control_files(&look);
 	if (!bgv_databases.current)
-		return faults;
-	for (int i = 0; i < bgv_databases.count; i++)
-		check_relation_map(bgv_databases.items[i].oid,
-						   bgv_databases.items[i].tablespace);
-	if (control != NULL)
-		check_transaction_logs(&control->checkPointCopy);
-	return faults;
+		look.omission = "pg_database cannot be read";
+	else if (checkpoint == NULL)
+		look.omission =
+			"pg_xact and pg_multixact could not be checked without pg_control";
+	else
+		bgv_look_at_commit_logs(&look, checkpoint);
+	return look;
 }
 
-static bool
-shows_again(const BgvFinding *fault, const List *later)
+/* Its place among the look's faults, or -1. */
+static int
+find_fault(const BgvLook *look, const BgvFinding *fault)
 {
 	ListCell *cell;
 
-	foreach(cell, later)
+	foreach(cell, look->faults)
 	{
 		const BgvFinding *other = lfirst(cell);
 
 		if (strcmp(fault->path, other->path) == 0 &&
 			strcmp(fault->detail, other->detail) == 0)
-			return true;
+			return foreach_current_index(cell);
 	}
-	return false;
+	return -1;
 }
 
-/* Returns true if every file was looked at. */
-bool
-bgv_check_cluster_files(void)
+/* For each fault of the later look: in how many looks in a row has it shown? */
+static List *
+count_repeats(const BgvLook *earlier, const List *counts, const BgvLook *later)
 {
-	List *stable = look_once();
+	List *result = NIL;
 	ListCell *cell;
 
-	for (int look = 1; look < LOOKS && stable != NIL; look++)
+	foreach(cell, later->faults)
 	{
-		List *later;
+		int place = find_fault(earlier, lfirst(cell));
 
-		bgv_wait_fully(BGV_WAIT_RETRY, PAUSE_BETWEEN_LOOKS_MS);
-		later = look_once();
-		foreach(cell, stable)
-		{
-			if (!shows_again(lfirst(cell), later))
-				stable = foreach_delete_current(stable, cell);
-		}
+		result = lappend_int(result,
+							 place < 0 ? 1 : list_nth_int(counts, place) + 1);
 	}
-	foreach(cell, stable)
-		bgv_store_record(lfirst(cell));
-	return bgv_databases.current;
+	return result;
+}
+
+/* A fault that has not yet shown often enough, or NULL. */
+static const BgvFinding *
+undecided_fault(const BgvLook *look, const List *counts)
+{
+	for (int i = 0; i < list_length(counts); i++)
+	{
+		if (list_nth_int(counts, i) < IDENTICAL_LOOKS)
+			return list_nth(look->faults, i);
+	}
+	return NULL;
+}
+
+/* Returns NULL, or which check could not be made. */
+const char *
+bgv_check_cluster_files(void)
+{
+	BgvLook look = {0};
+	List *counts = NIL;
+	const BgvFinding *undecided;
+
+	for (int looks = 1;; looks++)
+	{
+		BgvLook later = look_once();
+
+		counts = count_repeats(&look, counts, &later);
+		look = later;
+		undecided = undecided_fault(&look, counts);
+		if (looks == MAX_LOOKS ||
+			(undecided == NULL &&
+			 (look.omission == NULL || looks >= IDENTICAL_LOOKS)))
+			break;
+		bgv_wait_fully(BGV_WAIT_RETRY, PAUSE_BETWEEN_LOOKS_MS);
+	}
+	for (int i = 0; i < list_length(counts); i++)
+	{
+		if (list_nth_int(counts, i) >= IDENTICAL_LOOKS)
+			bgv_store_record(list_nth(look.faults, i));
+	}
+	return undecided != NULL
+			   ? psprintf("file \"%s\" kept changing", undecided->path)
+			   : look.omission;
 }

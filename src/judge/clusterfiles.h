@@ -6,6 +6,6 @@
 #define BGV_CLUSTERFILES_H
 
 extern void bgv_report_directory(Oid database, const char *path, int error);
-extern bool bgv_check_cluster_files(void);
+extern const char *bgv_check_cluster_files(void);
 
 #endif

@@ -98,6 +98,9 @@ extern char *bgv_finding_summary(const BgvFinding *finding);
 extern void bgv_finding_columns(BgvRow *row, const BgvFinding *finding);
 extern void bgv_finding_closing_columns(BgvRow *row, const BgvFinding *finding);
 
+/* fileadvice.c */
+extern char *bgv_cluster_file_advice(const BgvFinding *finding);
+
 /* advice.c */
 extern char *bgv_finding_advice(const BgvFinding *finding, bool repairable);
 

@@ -74,5 +74,7 @@ const BgvKindInfo bgv_kinds[] = {
 		"index", "damaged index", BGV_ERROR},
 	[BGV_KIND_VISIBILITY_MAP] = {
 		"visibility_map", "wrong visibility map", BGV_ERROR},
+	[BGV_KIND_CLUSTER_FILE] = {
+		"cluster_file", "missing or damaged server file", BGV_ERROR},
 };
 /* clang-format on */

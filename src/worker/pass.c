@@ -120,7 +120,7 @@ make_plan(void)
 											   pay_for_listing};
 	BgvPass pass = bgv_current_pass();
 	BgvSighting started = bgv_store_now();
-	bool saw_all = bgv_check_cluster_files();
+	const char *omission = bgv_check_cluster_files();
 	BgvListing listing = {0};
 	dsm_segment *segment;
 	BgvPlan *plan;
@@ -134,7 +134,9 @@ make_plan(void)
 	bgv_resolve_exclusions();
 	if (!bgv_walk_cluster(&listing, &callbacks))
 		return NULL;
-	if (saw_all)
+	if (omission != NULL)
+		note_omission(omission);
+	else
 		bgv_store_close_unseen(BGV_SOURCE_CLUSTER, NULL, started);
 	segment = dsm_create(bgv_plan_size(&listing), 0);
 	plan = dsm_segment_address(segment);
