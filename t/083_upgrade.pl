@@ -126,6 +126,10 @@ for my $version (sort keys %releases)
 		is($node->sql($stored{$_}), $before{$_}, "kept in this release's own files: $_")
 		  for qw(findings evidence);
 
+		is($node->sql_error($stored{evidence}), '', 'old evidence matches its new checksums');
+		Bgverify::flip_bit($node->data_dir . '/bgverify/evidence/1-3', 0);
+		like($node->sql_error($stored{evidence}), qr/1-3" does not match/, 'until it rots');
+
 		$node->while_stopped(sub { Bgverify::write_page($files{witnessed}, 5, "\0" x Bgverify::PAGE) });
 		is($node->verify('pass_id, outcome, errors'), '3|findings|3', 'passes count on');
 		is( $node->findings('id, kind, relation, first_block'),

@@ -13,6 +13,8 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_tablespace_d.h"
+
 #include "crc.h"
 #include "state/codec.h"
 
@@ -107,6 +109,11 @@ code_fork(Codec *codec, BgvFork *fork)
 	WORD(fork->tablespace);
 	WORD(fork->number);
 	UP_TO(fork->fork, MAX_FORKNUM);
+
+	/* The server's function for paths asserts this. */
+	codec->failed |= codec->output == NULL &&
+					 fork->tablespace == GLOBALTABLESPACE_OID &&
+					 OidIsValid(fork->database);
 }
 
 static void
@@ -295,20 +302,50 @@ bgv_state_encode(BgvSavedState *state, StringInfo bytes)
 	code_word(&codec, bgv_crc(bytes->data, bytes->len));
 }
 
-/* What the store relies on: that ids are in range and a slot can be freed. */
+static int
+compare_ids(const void *a, const void *b)
+{
+	return (*(const int64 *) a > *(const int64 *) b) -
+		   (*(const int64 *) a < *(const int64 *) b);
+}
+
+/* The store relies on ids that are unique, and on a slot that can be freed. */
 static bool
 findings_are_plausible(const BgvSavedState *state)
 {
+	static int64 ids[BGV_FINDING_SLOTS];
 	int open = 0;
 
 	for (int i = 0; i < state->finding_count; i++)
 	{
-		if (state->findings[i].id == 0 ||
-			state->findings[i].id > state->last_finding_id)
-			return false;
+		ids[i] = state->findings[i].id;
 		open += bgv_finding_is_open(&state->findings[i]);
 	}
+	qsort(ids, state->finding_count, sizeof(int64), compare_ids);
+	for (int i = 0; i < state->finding_count; i++)
+	{
+		if (ids[i] <= (i > 0 ? ids[i - 1] : 0) ||
+			ids[i] > state->last_finding_id)
+			return false;
+	}
 	return open < BGV_FINDING_SLOTS;
+}
+
+/* Delivery relies on a free slot for each name that it does not know yet. */
+static bool
+endpoints_are_distinct(const BgvOutbox *outbox)
+{
+	for (int i = 0; i < BGV_MAX_ENDPOINTS; i++)
+	{
+		const char *name = outbox->endpoints[i].name;
+
+		for (int j = 0; j < i && name[0] != '\0'; j++)
+		{
+			if (strcmp(name, outbox->endpoints[j].name) == 0)
+				return false;
+		}
+	}
+	return true;
 }
 
 /* Fills a zeroed state.  Returns NULL, or what is wrong with the file. */
@@ -330,7 +367,8 @@ bgv_state_decode(const char *bytes, size_t length, BgvSavedState *state)
 		return "a later release of bgverify wrote it";
 	code_state(&codec, state);
 	if (codec.failed || codec.input != codec.input_end ||
-		!findings_are_plausible(state))
+		!findings_are_plausible(state) ||
+		!endpoints_are_distinct(&state->outbox))
 		return "its contents are invalid";
 	return NULL;
 }

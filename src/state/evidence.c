@@ -74,12 +74,24 @@ remove_files(const BgvEvidence *evidence)
 	return unlink(path_in(EVIDENCE_DIRECTORY, evidence)) == 0;
 }
 
+static void
+create_seal(const BgvEvidence *evidence, const char *page)
+{
+	StringInfoData sealed;
+
+	initStringInfo(&sealed);
+	appendBinaryStringInfo(&sealed, page, BLCKSZ);
+	bgv_seal(&sealed, evidence_format);
+	(void) create_file(SEAL_DIRECTORY, evidence, sealed.data + BLCKSZ,
+					   BGV_SEAL_SIZE);
+	pfree(sealed.data);
+}
+
 /* What is already kept is never overwritten. */
 void
 bgv_evidence_keep(int64 finding_id, BlockNumber block, const char *page)
 {
 	BgvEvidence evidence = {finding_id, block};
-	StringInfoData sealed;
 
 	if ((int) pg_atomic_fetch_add_u32(pages_kept, 1) >= MAX_PAGES ||
 		!create_file(EVIDENCE_DIRECTORY, &evidence, page, BLCKSZ))
@@ -87,12 +99,7 @@ bgv_evidence_keep(int64 finding_id, BlockNumber block, const char *page)
 		pg_atomic_fetch_sub_u32(pages_kept, 1);
 		return;
 	}
-	initStringInfo(&sealed);
-	appendBinaryStringInfo(&sealed, page, BLCKSZ);
-	bgv_seal(&sealed, evidence_format);
-	(void) create_file(SEAL_DIRECTORY, &evidence, sealed.data + BLCKSZ,
-					   BGV_SEAL_SIZE);
-	pfree(sealed.data);
+	create_seal(&evidence, page);
 }
 
 static int
@@ -130,7 +137,7 @@ bgv_evidence_list(int *count)
 	return list;
 }
 
-/* Release 1.0.0 made no seals, and a crash can leave one empty. */
+/* A page may lack its seal until bgv_evidence_seal_all() has run. */
 bool
 bgv_evidence_read(const BgvEvidence *evidence, char *page)
 {
@@ -152,6 +159,27 @@ bgv_evidence_read(const BgvEvidence *evidence, char *page)
 	pfree(bytes.data);
 	pfree(seal.data);
 	return whole;
+}
+
+/* Release 1.0.0 made no seals, and a crash can leave one empty. */
+void
+bgv_evidence_seal_all(void)
+{
+	int count;
+	BgvEvidence *list = bgv_evidence_list(&count);
+	PGAlignedBlock page;
+
+	for (int i = 0; i < count; i++)
+	{
+		char *path = path_in(SEAL_DIRECTORY, &list[i]);
+		struct stat status;
+
+		if (stat(path, &status) == 0 &&
+			(status.st_size > 0 || unlink(path) != 0))
+			continue;
+		if (bgv_evidence_read(&list[i], page.data))
+			create_seal(&list[i], page.data);
+	}
 }
 
 /* Makes room for new evidence by removing the oldest of closed findings. */

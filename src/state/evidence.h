@@ -22,6 +22,7 @@ extern void bgv_evidence_keep(int64 finding_id, BlockNumber block,
 							  const char *page);
 extern BgvEvidence *bgv_evidence_list(int *count);
 extern bool bgv_evidence_read(const BgvEvidence *evidence, char *page);
+extern void bgv_evidence_seal_all(void);
 extern void bgv_evidence_prune(void);
 extern void bgv_evidence_discard_all(void);
 

@@ -207,6 +207,7 @@ bgv_reporter_main(Datum argument)
 	bgv_worker_attach(BGV_REPORTER);
 	before_shmem_exit(save_at_exit, 0);
 	bgv_http_init();
+	bgv_evidence_seal_all();
 	bgv_state_changed();
 	for (;;)
 	{

@@ -6,7 +6,7 @@ source := $(here)../../src
 vpath %.c $(here) $(source) $(source)/page $(source)/state $(source)/io
 
 MODULE_big = properties
-OBJS = properties.o masks.o hooks.o sample.o checksum.o rules.o structure.o \
+OBJS = properties.o masks.o hooks.o oddstate.o sample.o checksum.o rules.o structure.o \
 	layout.o mask.o codec.o ledger.o ownfile.o relfile.o fscall.o wait.o
 PG_CPPFLAGS = -I$(source)
 EXTRA_CLEAN = fuzz_page.so fuzz_state

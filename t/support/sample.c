@@ -110,9 +110,9 @@ sample_event(BgvEvent *event)
 }
 
 static void
-sample_finding(BgvFinding *finding, int64 last_id)
+sample_finding(BgvFinding *finding, int64 id)
 {
-	finding->id = 1 + sample_below(last_id);
+	finding->id = id;
 	finding->kind = sample_below(BGV_KINDS);
 	finding->severity = sample_below(BGV_SEVERITIES);
 	finding->source = sample_below(BGV_SOURCES);
@@ -160,10 +160,10 @@ sample_state(BgvSavedState *state)
 		sample_blocks(&suspect->first, &suspect->last);
 		suspect->seen_lsn = sample_bits(64);
 	}
-	state->last_finding_id = 1 + NUMBER();
+	state->last_finding_id = 4 + NUMBER();
 	state->finding_count = sample_below(4);
 	for (int i = 0; i < state->finding_count; i++)
-		sample_finding(&state->findings[i], state->last_finding_id);
+		sample_finding(&state->findings[i], state->last_finding_id - i);
 }
 
 /* The size of the part that is in use.  The whole is many megabytes. */
