@@ -13,7 +13,7 @@ use PostgreSQL::Test::Utils qw(append_to_file slurp_file);
 
 our @EXPORT_OK = qw(
   build_library hanging_endpoint large_cluster make_cold make_warm medium_cluster new_cluster
-  own_pids pgbench relation_directories run_back_to_back script use_library);
+  own_pids pgbench pgbench_cluster relation_directories run_back_to_back script use_library);
 
 sub new_cluster
 {

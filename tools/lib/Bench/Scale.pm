@@ -140,9 +140,18 @@ sub limits
 	$file = $node->file_of('t');
 	output('truncate', '-s', '1G', $file, map { "$file.$_" } 1 .. scaled(1024) - 1);
 	try_limit($node, 'a sparse relation of 1 TB');
-	$node->sql('DROP TABLE t');
-	$node->sql(join '', map { "CREATE DATABASE d$_;" } 1 .. scaled(500));
-	try_limit($node, '500 databases');
+	return $node->stop;
+}
+
+sub databases
+{
+	local $PostgreSQL::Test::Utils::timeout_default = 3600;
+	my $node = new_cluster('databases');
+
+	$node->sql(join('', map { "CREATE DATABASE d$_;" } 1 .. scaled(500)) . 'CHECKPOINT');
+	make_cold($node);
+	try_limit($node, '500 databases, the first pass');
+	report('500 databases, later passes', '%s s', spread(map { seconds(sub { $node->verify }) } 1 .. scaled(3)));
 	return $node->stop;
 }
 

@@ -5,8 +5,8 @@ use strict;
 use warnings;
 
 use Bench::Clusters qw(
-  build_library hanging_endpoint large_cluster make_cold make_warm medium_cluster own_pids
-  relation_directories use_library);
+  build_library hanging_endpoint large_cluster make_cold make_warm medium_cluster new_cluster own_pids
+  pgbench_cluster relation_directories use_library);
 use Bench::Load;
 use List::Util qw(sum);
 use Measure qw(chart cpu_seconds output proc_field ratios report scaled seconds spread);
@@ -93,6 +93,34 @@ sub against_peers
 	report('OS cache filled by a cold pass, % of data', '%s', spread(@cached));
 	report('shared buffers filled, % of data', '%s', spread(@buffered));
 	return chart('speed', 'A whole cluster, GB/s', map { [ $_, $speed{$_} ] } sort keys %speed);
+}
+
+# Small clusters, cached, in which what every pass must do weighs most.
+sub fixed_costs
+{
+	my $empty = new_cluster('empty');
+	my $small = pgbench_cluster('gigabyte', 68);
+
+	for my $case ([ 'an empty cluster', $empty ], [ '1 GB', $small ])
+	{
+		my ($name, $node) = @{$case};
+		my (@own, @peer);
+
+		for (1 .. scaled(10))
+		{
+			$node->stop;
+			make_warm($node);
+			push @peer, (time_pg_checksums($node))[0];
+			$node->start;
+			time_pass($node, mode => 'cached');
+			push @own, (time_pass($node, mode => 'cached'))[0];
+		}
+		my $megabytes = $node->verify('pages_verified') * 8192 / 1e6;
+		report("$name, cached", '%s ms; %s times pg_checksums',
+			spread(map { $megabytes / $_ } @own), spread(ratios(\@own, \@peer)));
+		$node->stop;
+	}
+	return;
 }
 
 sub when_quiet
