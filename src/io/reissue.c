@@ -70,6 +70,13 @@ inquire_about(const BgvChunk *chunk, int fd)
 	return inquiry;
 }
 
+bool
+bgv_file_has_writer(const BgvChunk *chunk, int fd)
+{
+	return !TimestampDifferenceExceeds(inquire_about(chunk, fd).written,
+									   GetCurrentTimestamp(), WRITER_GONE_MS);
+}
+
 static void
 await_all(void *read_ms)
 {
@@ -86,8 +93,7 @@ give_way_to_writer(const BgvChunk *chunk, int fd)
 {
 	double read_ms;
 
-	if (TimestampDifferenceExceeds(inquire_about(chunk, fd).written,
-								   GetCurrentTimestamp(), WRITER_GONE_MS))
+	if (!bgv_file_has_writer(chunk, fd))
 		return;
 	bgv_fs_watch(chunk->path, await_all, &read_ms);
 	bgv_wait_fully(BGV_WAIT_RETRY,

@@ -7,6 +7,7 @@
 
 #include "io/async.h"
 
+extern bool bgv_file_has_writer(const BgvChunk *chunk, int fd);
 extern void bgv_finish_read(BgvChunk *chunk, int fd, const BgvRequest *whole);
 
 #endif

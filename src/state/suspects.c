@@ -107,7 +107,7 @@ counts_as_skipped(const BgvSuspect *suspect)
 static bool
 touch(const BgvSuspect *a, const BgvSuspect *b)
 {
-	return a->suspicion == b->suspicion &&
+	return a->suspicion == b->suspicion && a->least_lsn == b->least_lsn &&
 		   bgv_fork_compare(&a->fork, &b->fork) == 0 &&
 		   XLogRecPtrIsInvalid(a->seen_lsn) ==
 			   XLogRecPtrIsInvalid(b->seen_lsn) &&

@@ -14,6 +14,9 @@
 
 #define BGV_MAX_SUSPECTS 4096
 
+/* As a least LSN, this asks only that a page has been logged at all. */
+#define BGV_ANY_LSN ((XLogRecPtr) 1)
+
 typedef enum BgvSuspicion
 {
 	BGV_SUSPECT_PAGES,	  /* bad on their face, or older than their buffers */
@@ -21,6 +24,7 @@ typedef enum BgvSuspicion
 	BGV_SUSPECT_TAIL,	  /* the file should reach further */
 	BGV_SUSPECT_SEGMENTS, /* one is missing or has the wrong size */
 	BGV_SUSPECT_ORPHAN,
+	BGV_SUSPECT_STALE, /* older than its last record in the WAL */
 	BGV_SUSPICIONS
 } BgvSuspicion;
 
@@ -44,6 +48,9 @@ typedef struct BgvSuspect
 	/* If valid, a pass saw this relation's data there after this position. */
 	XLogRecPtr seen_lsn;
 	Oid seen_relid;
+
+	/* If valid, the WAL shows that the pages are there, and no older. */
+	XLogRecPtr least_lsn;
 
 	BgvHoldup holdup;
 	XLogRecPtr dirty_at;   /* for BGV_HOLDUP_CHECKPOINT */

@@ -8,6 +8,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "settings.h"
 #include "sweep/throttle.h"
 #include "wait.h"
@@ -187,4 +189,50 @@ bgv_budget_note_latency(BgvBudget *budget, double milliseconds)
 		(milliseconds - budget->usual_latency_ms) /
 		(milliseconds < budget->usual_latency_ms ? 8 : 1024);
 	SpinLockRelease(&budget->mutex);
+}
+
+/*
+ * A share pays off its debt at the rate of the settings.  While a pass runs it
+ * is halved, and what it spends is missing from the pass's budget.
+ */
+static double
+share_limit(bool halved)
+{
+	return halved ? cost_limit() / 2.0 : cost_limit();
+}
+
+/* How long until the debt is paid. */
+double
+bgv_share_delay(BgvShare *share, bool halved)
+{
+	double now = bgv_clock_ms();
+	double delay =
+		halved ? cost_delay(bgv_pass_budget()) * bgv_pass_budget()->backoff
+			   : bgv_settings.cost_delay;
+	double ms_per_cost = delay / share_limit(halved);
+
+	share->debt =
+		delay > 0
+			? Max(share->debt - (now - share->updated_ms) / ms_per_cost, 0)
+			: 0;
+	share->updated_ms = now;
+	return share->debt * ms_per_cost;
+}
+
+/* A turn that comes a little early is not lost. */
+int
+bgv_share_allowance(BgvShare *share, bool halved)
+{
+	double limit = share_limit(halved);
+
+	(void) bgv_share_delay(share, halved);
+	return share->debt > limit / 2 ? 0 : (int) ceil(limit - share->debt);
+}
+
+void
+bgv_share_charge(BgvShare *share, int cost, bool halved)
+{
+	share->debt += cost;
+	if (halved)
+		bgv_budget_charge(bgv_pass_budget(), cost);
 }

@@ -21,6 +21,13 @@ typedef struct BgvBudget
 	double usual_latency_ms;
 } BgvBudget;
 
+/* The account of work that cannot sleep, as it runs between other work. */
+typedef struct BgvShare
+{
+	double debt;
+	double updated_ms;
+} BgvShare;
+
 extern const BgvSharedArea bgv_throttle_area;
 
 extern void bgv_throttle_publish_settings(void);
@@ -33,5 +40,9 @@ extern void bgv_budget_charge(BgvBudget *budget, int cost);
 extern void bgv_budget_sleep(BgvBudget *budget);
 extern void bgv_budget_pay(BgvBudget *budget, int64 cost);
 extern void bgv_budget_note_latency(BgvBudget *budget, double milliseconds);
+
+extern int bgv_share_allowance(BgvShare *share, bool halved);
+extern void bgv_share_charge(BgvShare *share, int cost, bool halved);
+extern double bgv_share_delay(BgvShare *share, bool halved);
 
 #endif

@@ -11,25 +11,50 @@
 #include "db/databases.h"
 #include "settings.h"
 #include "state/notices.h"
+#include "state/workers.h"
 #include "text.h"
+#include "wait.h"
 #include "worker/dispatch.h"
 #include "worker/exclusions.h"
 #include "worker/schedule.h"
+
+#define LIST_LIFETIME_MS 500
 
 static List *excluded_databases;
 static BgvJobReport excluded_tablespaces;
 
 /* If the tablespaces cannot be looked up, the last answer stands. */
+static void
+resolve_tablespaces(BgvGoOn go_on)
+{
+	BgvJobReport report = {0};
+
+	if (bgv_settings.exclude_tablespaces[0] == '\0' ||
+		bgv_dispatch((BgvJob){BGV_JOB_TABLESPACES}, go_on, &report) ==
+			BGV_RESULT_DONE)
+		excluded_tablespaces = report;
+}
+
+/* For work between passes.  Looks only if the setting may have changed. */
+void
+bgv_refresh_excluded_tablespaces(void)
+{
+	static int reloads = -1;
+
+	if (reloads == bgv_reloads)
+		return;
+	reloads = bgv_reloads;
+	if (bgv_settings.exclude_tablespaces[0] != '\0')
+		bgv_databases_refresh();
+	resolve_tablespaces(bgv_heartbeat);
+}
+
 void
 bgv_resolve_exclusions(void)
 {
-	BgvJobReport report = {0};
 	StringInfoData text;
 
-	if (bgv_settings.exclude_tablespaces[0] == '\0' ||
-		bgv_dispatch((BgvJob){BGV_JOB_TABLESPACES}, bgv_schedule_may_go_on,
-					 &report) == BGV_RESULT_DONE)
-		excluded_tablespaces = report;
+	resolve_tablespaces(bgv_schedule_may_go_on);
 	initStringInfo(&text);
 	excluded_databases = NIL;
 	for (const BgvDatabase *database = bgv_databases.items;
@@ -52,13 +77,46 @@ bgv_database_is_excluded(Oid database)
 	return list_member_oid(excluded_databases, database);
 }
 
-bool
-bgv_segment_is_excluded(const BgvSegment *segment)
+static bool
+tablespace_is_excluded(Oid tablespace)
 {
 	for (int i = 0; i < excluded_tablespaces.tablespace_count; i++)
 	{
-		if (excluded_tablespaces.tablespaces[i] == segment->fork.tablespace)
+		if (excluded_tablespaces.tablespaces[i] == tablespace)
 			return true;
 	}
-	return bgv_database_is_excluded(segment->fork.database);
+	return false;
+}
+
+bool
+bgv_segment_is_excluded(const BgvSegment *segment)
+{
+	return tablespace_is_excluded(segment->fork.tablespace) ||
+		   bgv_database_is_excluded(segment->fork.database);
+}
+
+/* By the setting as it is now, whether or not a pass runs. */
+bool
+bgv_is_excluded_now(const BgvSegment *segment)
+{
+	Oid database = segment->fork.database;
+	static double refreshed_ms;
+	static Oid refreshed_for;
+
+	if (tablespace_is_excluded(segment->fork.tablespace))
+		return true;
+	if (bgv_settings.exclude_databases[0] == '\0' || !OidIsValid(database))
+		return false;
+
+	/* The database may be newer than the list, or have been renamed. */
+	if (database != refreshed_for ||
+		bgv_clock_ms() - refreshed_ms > LIST_LIFETIME_MS)
+	{
+		refreshed_for = database;
+		bgv_databases_refresh();
+		refreshed_ms = bgv_clock_ms();
+	}
+	return bgv_database_by_oid(database) == NULL ||
+		   bgv_list_contains(bgv_settings.exclude_databases,
+							 bgv_database_name(database));
 }
