@@ -51,6 +51,16 @@ $node->configure('bgverify.read_mode' => 'cached');
 while_hung('preadv2', sub { drop_other_database('preadv2') });
 is(scalar $receiver->requests('ops'), 0, 'a short hang raises no alarm');
 
+# A visitor hangs inside the server, on the catalog of a database with a suspect.
+my $second = Bgverify->launch('visited', conf => 'allow_in_place_tablespaces = on');
+$second->sql(q{CREATE TABLESPACE cold LOCATION ''; CREATE DATABASE far TABLESPACE cold});
+my $far = $second->create_table('t', 1000, 'far');
+$second->while_stopped(sub { Bgverify::flip_bit($far, 1) });
+symlink $far =~ s{/\d+$}{}r, "$odd/hung_server" or die "$odd: $!";
+rmdir "$odd/hanging";
+$second->sql('SELECT bgverify.start_pass()');
+Bgverify::wait_until('a hang in the server', sub { -e "$odd/hanging" });
+
 while_hung(
 	'open',
 	sub {
@@ -61,5 +71,16 @@ while_hung(
 		like($node->sql_error('SELECT bgverify.verify_cluster()'), qr/"\Q$path\E"/, 'and to a caller');
 	});
 ok($node->wait_for_sql('SELECT health FROM bgverify.status', 'ok'), 'health recovers');
+
+like($second->sql('SELECT reason FROM bgverify.status'), qr{"pg_tblspc/\d+/\w+/\d+"}, q{a visitor's directory is named});
+unlink "$odd/hung_server";
+ok($second->wait_for_sql('SELECT relation FROM bgverify.findings', 'public.t'), 'and its visit goes on afterwards');
+
+rmdir "$odd/hanging";
+symlink $directory, "$odd/hung_open" or die "$odd: $!";
+$node->sql('SELECT bgverify.start_pass()');
+Bgverify::wait_until('a hang', sub { -e "$odd/hanging" });
+ok($node->stop('fast', fail_ok => 1), 'a hang that the kernel can end holds up no shutdown');
+unlink "$odd/hung_open";
 
 done_testing;

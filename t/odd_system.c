@@ -11,7 +11,7 @@
  *						this links to; the file "hanging" appears
  *	  old_kernel		there is no RWF_DONTCACHE and no cachestat()
  *	  panic				the next process to connect to a database panics
- *	  stalled_copy		as hung_open, for only the server's own opens
+ *	  hung_server		as hung_open, for only the server's own opens
  */
 #define _GNU_SOURCE
 #include <dirent.h>
@@ -111,7 +111,7 @@ open(const char *path, int flags, ...)
 	va_end(arguments);
 	hang_at_path("hung_open", path);
 	if ((flags & O_ACCMODE) == O_RDWR)
-		hang_at_path("stalled_copy", path);
+		hang_at_path("hung_server", path);
 	return REAL(open)(path, flags, mode);
 }
 
