@@ -82,7 +82,7 @@ bgv_wait_since(BgvWaitEvent event, double started_ms)
 	double waited = bgv_clock_ms() - started_ms;
 
 	bgv_wait_exactly(event, Min(0.25 + waited / 100, 250));
-bgv_handle_interrupts();
+	bgv_handle_interrupts();
 }
 
 /* A clock that never jumps and is the same in every process. */

@@ -156,7 +156,7 @@ sub beside_a_writer
 	return report_changes('a writer beside a flat-out sweep', writer_changes($node, scaled(12)));
 }
 
-# Rouhaud's experiment.  The clients' speed is the rate at which their backends read.
+# Clients scan the table that is being checked.  Their speed is the rate at which their backends read.
 sub beside_scanners
 {
 	my $node = medium_cluster();
