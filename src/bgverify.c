@@ -11,12 +11,12 @@
 #include "compat.h"
 #include "deep/watchdog.h"
 #include "io/fscall.h"
-#include "judge/strictreads.h"
 #include "state/changes.h"
 #include "state/evidence.h"
 #include "state/outbox.h"
 #include "state/recentchecks.h"
 #include "state/statefile.h"
+#include "state/strictreads.h"
 #include "state/suspects.h"
 #include "sweep/throttle.h"
 #include "worker/commands.h"
@@ -52,6 +52,7 @@ extern PGDLLEXPORT void _PG_init(void);
 static void (*previous_request_hook)(void);
 static shmem_startup_hook_type previous_startup_hook;
 static ProcessUtility_hook_type previous_utility_hook;
+static object_access_hook_type previous_access_hook;
 
 static void
 request_shared_memory(void)
@@ -99,6 +100,15 @@ process_utility(PlannedStmt *statement, const char *query, bool read_only_tree,
 		destination, completion);
 }
 
+static void
+object_access(ObjectAccessType access, Oid catalog, Oid object, int column,
+			  void *argument)
+{
+	if (previous_access_hook != NULL)
+		previous_access_hook(access, catalog, object, column, argument);
+	bgv_on_object_access(access, catalog, object);
+}
+
 void
 _PG_init(void)
 {
@@ -115,6 +125,8 @@ _PG_init(void)
 	shmem_startup_hook = start_shared_memory;
 	previous_utility_hook = ProcessUtility_hook;
 	ProcessUtility_hook = process_utility;
+	previous_access_hook = object_access_hook;
+	object_access_hook = object_access;
 	bgv_process_register("sweeper");
 	bgv_process_register("reporter");
 }

@@ -35,6 +35,7 @@
 	((previous) = NULL, (request) ())
 #define BGV_DEFAULT_COLLATION_CHANGED_SQL "false"
 #define MarkGUCPrefixReserved EmitWarningsOnPlaceholders
+#define GetWALInsertionTimeLine() ThisTimeLineID
 
 /*
  * The server does not export the end of the record being replayed, but moves
@@ -110,6 +111,7 @@ bgv_find_setting(const char *name)
 #include "storage/backendid.h"
 
 #define BGV_MY_PROC_NUMBER MyBackendId
+#define TransamVariables ShmemVariableCache
 #define WaitEventExtensionNew(name) ((void) (name), PG_WAIT_EXTENSION)
 #endif
 

@@ -38,7 +38,6 @@ my $node = Bgverify->launch('checksums', %alone);
 is(check_property($node, 'checksum_kernels', 1000), 1000, 'each kernel case ran');
 check_both_ways($node, 'page_rules', 30_000);
 check_both_ways($node, 'file_names', 100_000);
-check_both_ways($node, 'ledger_holes', 30_000);
 check_both_ways($node, 'state_file', 1000);
 check_both_ways(Bgverify->launch('no_checksums', %alone, checksums => 0),
 	'page_rules', 30_000);

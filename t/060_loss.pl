@@ -121,8 +121,8 @@ is($node->findings, $lost, 'new rows in lost blocks close nothing');
 is( $node->sql(
 		'SELECT relation, open_findings FROM bgverify.relations WHERE open_findings > 0 ORDER BY 1'),
 	"public.new_cut|1\npublic.new_zeroed|1", 'the relations view counts them');
-$node->sql('VACUUM FULL new_cut; DROP TABLE new_zeroed');
-is($node->verify . $node->findings, 'clean', 'a rewrite or a drop closes them');
+$node->sql('TRUNCATE new_cut; DROP TABLE new_zeroed');
+is($node->verify . $node->findings, 'clean', 'truncating or dropping the table closes them');
 
 # A loss that a lock hides from one pass must not be forgotten with its record.
 my $locked = create_unvacuumed('locked');

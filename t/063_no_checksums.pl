@@ -31,7 +31,7 @@ CHECKPOINT;
 SQL
 is($node->verify . $node->findings, 'clean', 'healthy pages of every kind');
 like($node->sql('SELECT checksums, health, reason FROM bgverify.status'),
-	qr/^f\|warning\|Data checksums are off.*pg_checksums --enable/, 'status says that checksums are off');
+	qr/^f\|ok\|No damage is known\. Data checksums are off.*pg_checksums --enable/, 'status says that checksums are off');
 my $standby = $node->launch_standby('standby');
 
 # The first line pointer of a block: offset, state and length.

@@ -19,13 +19,13 @@
 #include "compat.h"
 #include "deep/amcheck.h"
 #include "deep/deep.h"
-#include "io/pipeline.h"
 #include "judge/catalog.h"
 #include "judge/examine.h"
 #include "judge/recheck.h"
 #include "judge/segments.h"
 #include "state/progress.h"
 #include "state/recentchecks.h"
+#include "sweep/extents.h"
 #include "sweep/scan.h"
 #include "wait.h"
 
@@ -76,6 +76,7 @@ plan_relation(Form_pg_class form)
 						  ? (BlockNumber) form->relpages / RELSEG_SIZE + 1
 						  : 1);
 	}
+	bgv_list_missing_files(&listing, &relation);
 	plan = palloc(bgv_plan_size(&listing));
 	bgv_plan_init(plan, &listing, NULL);
 	return plan;
@@ -97,6 +98,9 @@ examine_own_suspects(void *argument)
 static void
 read_plan(BgvScan *scan)
 {
+	for (int next = 0;
+		 !bgv_plan_vet_witnesses(scan->plan, &next, scan->suspects);)
+		examine_own_suspects(scan);
 	PG_TRY();
 	{
 		while (bgv_scan_step(scan))
@@ -113,7 +117,7 @@ read_plan(BgvScan *scan)
 	}
 	PG_FINALLY();
 	{
-		bgv_pipeline_discard();
+		bgv_scan_discard();
 	}
 	PG_END_TRY();
 }

@@ -145,6 +145,7 @@ describe(Form_pg_class form, BgvOwner *owner)
 		table = bgv_table_of_toast(table);
 	if (table != form->oid && OidIsValid(table))
 	{
+		names->table_relid = table;
 		names->table_relkind = get_rel_relkind(table);
 		BGV_COPY_TEXT(names->table_name, qualified_name(table));
 	}

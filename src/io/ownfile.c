@@ -15,6 +15,7 @@
 
 #include "io/fscall.h"
 #include "io/ownfile.h"
+#include "io/relfile.h"
 
 static void
 note_result(BgvReplacement *replacement, bool succeeded)
@@ -130,4 +131,16 @@ bgv_read_file(const char *path, size_t limit, StringInfo contents)
 	}
 	contents->data[contents->len] = '\0';
 	return reading.error;
+}
+
+/* No copy has the same, and pg_rewind brings in the other node's. */
+uint32
+bgv_own_directory_identity(void)
+{
+	BlockNumber blocks;
+	uint32 identity;
+
+	(void) MakePGDirectory(BGV_DIRECTORY);
+	(void) bgv_stat_file(AT_FDCWD, BGV_DIRECTORY, &blocks, &identity);
+	return identity;
 }

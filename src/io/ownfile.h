@@ -19,6 +19,7 @@ typedef struct BgvReplacement
 	int error;
 } BgvReplacement;
 
+extern uint32 bgv_own_directory_identity(void);
 extern void bgv_replace_begin(BgvReplacement *replacement, const char *path);
 extern void bgv_replace_write(BgvReplacement *replacement, const void *data,
 							  size_t length);

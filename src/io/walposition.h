@@ -31,4 +31,29 @@ bgv_wal_redo(void)
 	return redo;
 }
 
+/* The timeline that bgv_wal_end() is on. */
+static inline TimeLineID
+bgv_wal_timeline(void)
+{
+	TimeLineID timeline = 0;
+
+	if (RecoveryInProgress())
+		(void) GetXLogReplayRecPtr(&timeline);
+	return RecoveryInProgress() ? timeline : GetWALInsertionTimeLine();
+}
+
+/*
+ * Redo restores a torn or lost page only in its buffer.  Crash recovery ends
+ * with a checkpoint, but the first one after a promotion comes later.
+ */
+static inline bool
+bgv_disk_may_lag_recovery(void)
+{
+	XLogRecPtr redo;
+	TimeLineID checkpoint_timeline;
+
+	GetOldestRestartPoint(&redo, &checkpoint_timeline);
+	return RecoveryInProgress() || checkpoint_timeline != bgv_wal_timeline();
+}
+
 #endif

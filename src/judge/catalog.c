@@ -13,9 +13,10 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/tableam.h"
-
+#include "catalog/pg_index.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
+#include "utils/syscache.h"
 
 #include "db/transaction.h"
 #include "io/fscall.h"
@@ -32,6 +33,19 @@ add_suspect(List *suspects, BgvSuspect suspect)
 				   memcpy(palloc(sizeof(suspect)), &suspect, sizeof(suspect)));
 }
 
+/* A concurrent build fills a committed file first, and logs it afterwards. */
+static bool
+is_being_built(Form_pg_class form)
+{
+	HeapTuple tuple;
+
+	/* A build ends by setting this, which spares nearly all the look-up. */
+	if (form->relkind != RELKIND_INDEX || form->relpages > 0)
+		return false;
+	tuple = SearchSysCacheCopy1(INDEXRELID, ObjectIdGetDatum(form->oid));
+	return tuple == NULL || !((Form_pg_index) GETSTRUCT(tuple))->indisready;
+}
+
 /* Appends to "suspects" what seems wrong with one relation's files. */
 List *
 bgv_match_relation(BgvPlan *plan, Form_pg_class form, List *suspects)
@@ -43,6 +57,7 @@ bgv_match_relation(BgvPlan *plan, Form_pg_class form, List *suspects)
 	BgvListing listing = {0};
 	BlockNumber end = 0;
 
+	rules.logged &= !is_being_built(form);
 	for (BgvPlanFile *file = first;
 		 bgv_same_relation(&file->known.segment.fork, &relation); file++)
 	{
@@ -52,7 +67,7 @@ bgv_match_relation(BgvPlan *plan, Form_pg_class form, List *suspects)
 			return suspects;
 		file->relid = form->oid;
 		file->rules = rules;
-		if (segment->fork.fork != required.fork)
+		if (segment->fork.fork != required.fork || bgv_plan_is_missing(file))
 			continue;
 		bgv_listing_add(&listing, segment);
 		if (segment->blocks > 0)
@@ -63,14 +78,6 @@ bgv_match_relation(BgvPlan *plan, Form_pg_class form, List *suspects)
 	/* It may be younger than the plan. */
 	if (listing.count == 0)
 		bgv_walk_fork(&listing, &required, 1);
-	else if (bgv_plan_has_history(first) && first->known_end > end)
-		suspects =
-			add_suspect(suspects, (BgvSuspect){.suspicion = BGV_SUSPECT_TAIL,
-											   .fork = relation,
-											   .first = first->known_end - 1,
-											   .last = first->known_end - 1,
-											   .seen_lsn = first->known.lsn,
-											   .seen_relid = form->oid});
 	if (bgv_segments_look_wrong(&listing, &rules))
 		suspects = add_suspect(suspects,
 							   (BgvSuspect){.suspicion = BGV_SUSPECT_SEGMENTS,

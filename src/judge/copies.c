@@ -36,15 +36,20 @@
 #include "access/xlog.h"
 
 #include "judge/copies.h"
-#include "judge/strictreads.h"
+#include "state/strictreads.h"
 #include "page/checksum.h"
 
 BgvBadPage
-bgv_bad_page(const BgvChunk *chunk, int page, const BgvRules *rules)
+bgv_bad_page(const BgvQuestion *question, const BgvAnswer *answer, int page)
 {
-	return (BgvBadPage){chunk->fork, chunk->first + page,
-						bgv_layout_of(rules, &chunk->fork), chunk->states[page],
-						bgv_nth_page(chunk->pages, page)};
+	const BgvChunk *chunk = &answer->chunk;
+
+	return (BgvBadPage){chunk->fork,
+						chunk->first + page,
+						bgv_layout_of(&question->rules, &chunk->fork),
+						chunk->states[page],
+						bgv_nth_page(chunk->pages, page),
+						question->witness};
 }
 
 static bool
@@ -80,6 +85,19 @@ server_rejects(const BgvBadPage *bad)
 		   bad->state == BGV_PAGE_BAD_HEADER || !is_readable(bad);
 }
 
+/* After a lost write, the last pass may have seen the page that is too old. */
+static BgvTestimony
+testimony_on(const BgvBadPage *bad, const char *copy)
+{
+	BgvTestimony testimony =
+		bgv_witness_compare(bad->witness, copy, bad->block, bad->layout);
+
+	return testimony == BGV_WITNESS_AGREES && bad->state == BGV_PAGE_STALE &&
+				   bgv_page_lsn(copy) <= bgv_page_lsn(bad->image)
+			   ? BGV_WITNESS_DISAGREES
+			   : testimony;
+}
+
 /* Says why the buffer cannot be trusted, or returns NULL.  Does no I/O. */
 const char *
 bgv_buffer_objection(const BgvBadPage *bad, const char *buffer,
@@ -88,6 +106,7 @@ bgv_buffer_objection(const BgvBadPage *bad, const char *buffer,
 	uint16 stored = bgv_page_header(buffer)->pd_checksum;
 	uint16 computed;
 	uint32 sum;
+	BgvTestimony testimony;
 
 	if (PageIsNew((Page) buffer))
 		return "its buffer is a page of zeros, as zero_damaged_pages makes";
@@ -95,6 +114,12 @@ bgv_buffer_objection(const BgvBadPage *bad, const char *buffer,
 		return "its buffer fails the structure checks";
 	if (is_readable(bad) && memcmp(buffer, bad->image, BLCKSZ) == 0)
 		return "its buffer holds the same bytes as the damaged page";
+
+	testimony = testimony_on(bad, buffer);
+	if (testimony != BGV_WITNESS_SILENT)
+		return testimony == BGV_WITNESS_AGREES
+				   ? NULL
+				   : "its buffer differs from its fingerprint too";
 
 	/* Such a page makes no buffer, so later changes do not matter. */
 	if (server_rejects(bad) && bgv_reads_were_strict())
@@ -125,27 +150,29 @@ bgv_buffer_objection(const BgvBadPage *bad, const char *buffer,
 	return "its buffer may have been read from the damaged page, as ignore_checksum_failure allows";
 }
 
-static void
-judge_cached_copy(BgvBadPage *bad)
+static bool
+is_good_in_cache(const BgvBadPage *bad, char *page)
 {
-	PGAlignedBlock page;
+	BgvTestimony testimony;
 
-	bad->cache_is_good = bgv_page_is_cached(&bad->fork, bad->block) &&
-						 bgv_read_page(&bad->fork, bad->block, BGV_READ_CACHED,
-									   page.data) == BGV_PAGE_SOUND &&
-						 is_well_formed(bad, page.data);
-	bad->cache_lsn =
-		bad->cache_is_good ? bgv_page_lsn(page.data) : InvalidXLogRecPtr;
-	if (bad->state == BGV_PAGE_STALE &&
-		bad->cache_lsn <= bgv_page_lsn(bad->image))
-		bad->cache_is_good = false;
+	if (!bgv_page_is_cached(&bad->fork, bad->block) ||
+		bgv_read_page(&bad->fork, bad->block, BGV_READ_CACHED, page) !=
+			BGV_PAGE_SOUND ||
+		!is_well_formed(bad, page))
+		return false;
+	testimony = testimony_on(bad, page);
+	if (testimony != BGV_WITNESS_SILENT)
+		return testimony == BGV_WITNESS_AGREES;
+
+	/* Such damage is well formed, so only a later version is not the damage. */
+	return (bad->state != BGV_PAGE_STALE && bad->state != BGV_PAGE_CHANGED) ||
+		   bgv_page_lsn(page) > bgv_page_lsn(bad->image);
 }
 
-/* With no copy to trust, "objection" says why. */
+/* Puts the copy in "good".  With none to trust, "objection" says why. */
 BgvCopy
-bgv_find_copy(BgvBadPage *bad, const char **objection)
+bgv_find_copy(BgvBadPage *bad, char *good, const char **objection)
 {
-	PGAlignedBlock buffer;
 	BgvBufferState state;
 
 	*objection =
@@ -153,10 +180,12 @@ bgv_find_copy(BgvBadPage *bad, const char **objection)
 	if (bad->fork.fork != MAIN_FORKNUM || bad->state == BGV_PAGE_FUTURE_LSN ||
 		bad->state == BGV_PAGE_ABSENT || bad->state == BGV_PAGE_UNREAD)
 		return BGV_COPY_NONE;
-	judge_cached_copy(bad);
-	state = bgv_buffer_copy(&bad->fork, bad->block, buffer.data);
+	bad->cache_is_good = is_good_in_cache(bad, good);
+	bad->cache_lsn =
+		bad->cache_is_good ? bgv_page_lsn(good) : InvalidXLogRecPtr;
+	state = bgv_buffer_copy(&bad->fork, bad->block, good);
 	if (state != BGV_BUFFER_ABSENT)
-		*objection = bgv_buffer_objection(bad, buffer.data, state);
+		*objection = bgv_buffer_objection(bad, good, state);
 	else
 		*objection =
 			bad->cache_is_good
@@ -166,4 +195,24 @@ bgv_find_copy(BgvBadPage *bad, const char **objection)
 		return BGV_COPY_NONE;
 	return bad->cache_is_good && state == BGV_BUFFER_ABSENT ? BGV_COPY_CACHE
 															: BGV_COPY_BUFFER;
+}
+
+/* Adds the next of a finding's bad pages to the verdict on its good copy. */
+void
+bgv_weigh_copy(BgvFinding *finding, BgvBadPage *bad, int64 earlier_pages)
+{
+	BgvCopy copy = BGV_COPY_NONE;
+	PGAlignedBlock good;
+	const char *objection;
+
+	if (earlier_pages > 0 && finding->copy == BGV_COPY_NONE)
+		return;
+	if (earlier_pages < BGV_MAX_REPAIR_PAGES)
+		copy = bgv_find_copy(bad, good.data, &objection);
+	if (copy != BGV_COPY_NONE)
+		bgv_landmarks_pick(&finding->landmarks, good.data,
+						   is_readable(bad) ? bad->image : NULL, bad->block,
+						   bad->layout);
+	finding->copy =
+		earlier_pages == 0 ? copy : bgv_combine_copies(finding->copy, copy);
 }

@@ -19,14 +19,19 @@ typedef struct BgvBadPage
 	BgvPageState state;
 	const char *image; /* as it is on disk; meaningless if unreadable */
 
+	const BgvWitness *witness; /* of its group, or NULL */
+
 	/* Set by bgv_find_copy(). */
 	bool cache_is_good;
 	XLogRecPtr cache_lsn;
 } BgvBadPage;
 
-extern BgvBadPage bgv_bad_page(const BgvChunk *chunk, int page,
-							   const BgvRules *rules);
-extern BgvCopy bgv_find_copy(BgvBadPage *bad, const char **objection);
+extern BgvBadPage bgv_bad_page(const BgvQuestion *question,
+							   const BgvAnswer *answer, int page);
+extern BgvCopy bgv_find_copy(BgvBadPage *bad, char *good,
+							 const char **objection);
+extern void bgv_weigh_copy(BgvFinding *finding, BgvBadPage *bad,
+						   int64 earlier_pages);
 extern const char *bgv_buffer_objection(const BgvBadPage *bad,
 										const char *buffer,
 										BgvBufferState state);

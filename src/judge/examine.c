@@ -16,6 +16,7 @@
 #include "judge/segments.h"
 #include "page/checksum.h"
 #include "state/evidence.h"
+#include "state/fingerprints.h"
 #include "state/store.h"
 #include "text.h"
 #include "wait.h"
@@ -94,6 +95,12 @@ describe_page(BgvFinding *finding, const BgvBadPage *bad, int error,
 				"block %u has LSN %X/%X on disk, though a later version was written",
 				bad->block, LSN_FORMAT_ARGS(bgv_page_lsn(bad->image)));
 			break;
+		case BGV_PAGE_CHANGED:
+			BGV_PRINT_TEXT(
+				finding->detail,
+				"block %u differs from its fingerprint of an earlier pass, though its LSN %X/%X shows no change since",
+				bad->block, LSN_FORMAT_ARGS(bgv_page_lsn(bad->image)));
+			break;
 		case BGV_PAGE_ZERO:
 			BGV_PRINT_TEXT(finding->detail, "block %u is all zeros, but %s",
 						   bad->block, proof->reason);
@@ -114,46 +121,66 @@ continues_run(const Examination *examination, const BgvBadPage *bad,
 	const BgvFinding *run = &examination->run;
 
 	return examination->run_length > 0 && run->last + 1 == bad->block &&
-		   run->kind == bgv_kind_of_state(bad->state) &&
+		   run->kind == bgv_kind_of_state[bad->state] &&
 		   (proof->reason == NULL || proof->severity == run->severity);
 }
 
-static void
-add_to_run(Examination *examination, const BgvChunk *chunk, int page,
-		   const BgvOwner *owner, const BgvProof *proof)
+/* Could the server have changed a buffer that it read from the damage? */
+static bool
+may_have_spread(BgvBadPage *bad)
 {
-	BgvBadPage bad = bgv_bad_page(chunk, page, &owner->rules);
-	BgvFinding *run = &examination->run;
+	BgvBufferState state = bgv_buffer_state(&bad->fork, bad->block);
+	PGAlignedBlock good;
 	const char *objection;
 
-	if (!continues_run(examination, &bad, proof))
+	return state != BGV_BUFFER_ABSENT && state != BGV_BUFFER_CLEAN &&
+		   bgv_find_copy(bad, good.data, &objection) == BGV_COPY_NONE;
+}
+
+static void
+add_to_run(Examination *examination, BgvBadPage *bad, int error,
+		   const BgvOwner *owner, const BgvProof *proof)
+{
+	BgvFinding *run = &examination->run;
+
+	if (!continues_run(examination, bad, proof))
 	{
 		end_run(examination);
-		bgv_finding_init(run, bgv_kind_of_state(bad.state), BGV_SOURCE_PAGES,
-						 &bad.fork, bad.block, bad.block);
+		bgv_finding_init(run, bgv_kind_of_state[bad->state], BGV_SOURCE_PAGES,
+						 &bad->fork, bad->block, bad->block);
 		run->names = owner->names;
-		run->copy =
-			owner->ownership == BGV_OWNED ? BGV_COPY_BUFFER : BGV_COPY_NONE;
 		if (proof->reason != NULL)
 			run->severity = proof->severity;
-		describe_page(run, &bad, chunk->error, proof);
+		describe_page(run, bad, error, proof);
 	}
-	run->last = bad.block;
+	run->last = bad->block;
 	if (examination->run_length < BGV_EVIDENCE_PER_FINDING)
-		memcpy(examination->evidence[examination->run_length], bad.image,
+		memcpy(examination->evidence[examination->run_length], bad->image,
 			   BLCKSZ);
-	if (++examination->run_length > BGV_MAX_REPAIR_PAGES)
-		run->copy = BGV_COPY_NONE;
-	if (run->copy != BGV_COPY_NONE)
-	{
-		BgvCopy copy = bgv_find_copy(&bad, &objection);
+	if (owner->ownership == BGV_OWNED)
+		bgv_weigh_copy(run, bad, examination->run_length);
+	examination->run_length++;
+	run->had_copy = run->copy != BGV_COPY_NONE;
+	if (bad->state == BGV_PAGE_STALE)
+		run->stale_lsn = Max(run->stale_lsn, bgv_page_lsn(bad->image));
 
-		if (examination->run_length == 1 || copy == BGV_COPY_NONE)
-			run->copy = copy;
+	/* Then a page from before this moment may be made of the damage too. */
+	if (!run->had_copy && may_have_spread(bad))
+	{
+		run->wal_end = Min(run->wal_end, run->redo);
+		run->horizon = InvalidTransactionId;
 	}
-	run->buffer_lost = run->copy == BGV_COPY_NONE;
-	if (bad.state == BGV_PAGE_STALE)
-		run->stale_lsn = Max(run->stale_lsn, bgv_page_lsn(bad.image));
+}
+
+/*
+ * A dirty buffer is about to replace the bad page.  That mends it if the buffer
+ * is good, and hides it for ever if not.
+ */
+static bool
+is_about_to_be_hidden(BgvBadPage *bad, const BgvOwner *owner)
+{
+	return owner->rules.logged && bad->fork.fork == MAIN_FORKNUM &&
+		   !bgv_disk_may_lag_recovery() && may_have_spread(bad);
 }
 
 static void
@@ -174,7 +201,9 @@ examine_chunk(Examination *examination, const BgvOwner *owner)
 	const BgvSuspect *suspect = examination->suspect;
 	bool zeros = suspect->suspicion == BGV_SUSPECT_ZEROS;
 	BlockNumber first = examination->next;
-	int count = bgv_chunk_limit(first, suspect->last);
+	int count = bgv_question_limit(first, suspect->last);
+	BgvProof from_history = {0};
+	BgvWitness witness;
 	BgvProof proofs[BGV_CHUNK_PAGES] = {{0}};
 	BgvQuestion question = {
 		.rules = owner->rules,
@@ -185,15 +214,31 @@ examine_chunk(Examination *examination, const BgvOwner *owner)
 	};
 	BgvAnswer answer;
 
+	if (owner->rules.logged)
+		question.witness = bgv_witness_look_up(
+			&suspect->fork, first, owner->names.relid, false, &witness);
 	if (zeros)
-		bgv_prove_zeros(suspect, owner, first, count, proofs);
+	{
+		from_history = bgv_prove_from_history(suspect, owner);
+		bgv_prove_zeros(&suspect->fork, owner, first, count, proofs);
+	}
 	bgv_confirm(&suspect->fork, first, count, &question, &answer);
 	for (int i = 0; i < count; i++)
 	{
-		if (zeros && proofs[i].reason == NULL)
+		BgvBadPage bad = bgv_bad_page(&question, &answer, i);
+		const BgvProof *proof =
+			proofs[i].reason != NULL ? &proofs[i] : &from_history;
+
+		/* A new page is zero until its first write, whatever the map says. */
+		bool dirty_is_no_excuse = answer.verdicts[i] == BGV_AWAITS_WRITE &&
+								  answer.is_stable[i] &&
+								  (!zeros || from_history.reason != NULL);
+
+		if (zeros && proof->reason == NULL)
 			continue;
-		if (answer.verdicts[i] == BGV_CONFIRMED)
-			add_to_run(examination, &answer.chunk, i, owner, &proofs[i]);
+		if (answer.verdicts[i] == BGV_CONFIRMED ||
+			(dirty_is_no_excuse && is_about_to_be_hidden(&bad, owner)))
+			add_to_run(examination, &bad, answer.chunk.error, owner, proof);
 		else if (answer.verdicts[i] == BGV_UNDECIDED)
 			leave_undecided(examination, BGV_HOLDUP_BUSY, first + i, first + i);
 		else if (answer.verdicts[i] == BGV_AWAITS_WRITE && !zeros)

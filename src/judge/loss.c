@@ -9,8 +9,6 @@
  */
 #include "postgres.h"
 
-#include "access/xlog.h"
-
 #include "io/buffers.h"
 #include "io/walk.h"
 #include "judge/loss.h"
@@ -18,83 +16,25 @@
 #include "state/store.h"
 #include "text.h"
 
-/* How many pages after a gap are asked for their age. */
-#define AGE_PROBES 32
-
 static const BgvProof map_proof = {
 	"the visibility map shows that there was data", BGV_ERROR};
 
-static bool
-read_map_page(const BgvFork *heap, BlockNumber heap_block, char *page)
+/* Why the suspect's blocks, in which a pass saw data, must have it still. */
+BgvProof
+bgv_prove_from_history(const BgvSuspect *suspect, const BgvOwner *owner)
 {
-	BgvFork map = bgv_other_fork(heap, VISIBILITYMAP_FORKNUM);
-
-	return bgv_current_page(&map, heap_block / BGV_VM_BLOCKS_PER_PAGE, page) ==
-		   BGV_PAGE_SOUND;
-}
-
-/* Truncation takes every later page with it, so an old one rules it out. */
-static bool
-old_page_follows(const BgvSuspect *suspect)
-{
-	PGAlignedBlock page;
-
-	for (uint64 block = (uint64) suspect->last + 1;
-		 block <= Min((uint64) suspect->last + AGE_PROBES, MaxBlockNumber);
-		 block++)
-	{
-		BgvPageState state = bgv_current_page(&suspect->fork, block, page.data);
-
-		if (state == BGV_PAGE_ABSENT)
-			break;
-		if (state == BGV_PAGE_SOUND &&
-			bgv_page_lsn(page.data) != InvalidXLogRecPtr &&
-			bgv_page_lsn(page.data) < suspect->seen_lsn)
-			return true;
-	}
-	return false;
-}
-
-/*
- * An earlier pass saw data from "block" on.  Only vacuum may have removed it
- * since, and vacuum leaves traces: it makes a visibility map and, with
- * checksums on, stamps or removes the map pages past a truncation.
- */
-static BgvProof
-ledger_proof(const BgvSuspect *suspect, const BgvOwner *owner,
-			 BlockNumber block)
-{
-	static const BgvProof certain = {"an earlier pass saw data there",
-									 BGV_ERROR};
-	static const BgvProof likely = {
-		"an earlier pass saw data there, and no vacuum seems to have truncated the table since",
-		BGV_WARNING};
-	BgvSegment map = {
-		.fork = bgv_other_fork(&suspect->fork, VISIBILITYMAP_FORKNUM)};
-	PGAlignedBlock page;
-
-	if (XLogRecPtrIsInvalid(suspect->seen_lsn) ||
-		suspect->seen_relid != owner->names.relid || !owner->rules.logged)
+	if (suspect->seen_relid != owner->names.relid)
 		return (BgvProof){0};
-	if (owner->rules.never_empty || old_page_follows(suspect))
-		return certain;
-	if (bgv_stat_segment(&map) == ENOENT)
-		return DataChecksumsEnabled() || !RecoveryInProgress() ? certain
-															   : (BgvProof){0};
-	if (DataChecksumsEnabled() &&
-		read_map_page(&suspect->fork, block, page.data) &&
-		bgv_page_lsn(page.data) != InvalidXLogRecPtr &&
-		bgv_page_lsn(page.data) < suspect->seen_lsn)
-		return likely;
-	return (BgvProof){0};
+	return bgv_rule_out_truncation(&suspect->fork, &owner->rules, suspect->last,
+								   suspect->seen_lsn, suspect->horizon);
 }
 
-/* For each of these blocks, why it must not be zero. */
+/* For each of these blocks, why it must not be zero, whatever passes saw. */
 void
-bgv_prove_zeros(const BgvSuspect *suspect, const BgvOwner *owner,
-				BlockNumber first, int count, BgvProof *proofs)
+bgv_prove_zeros(const BgvFork *fork, const BgvOwner *owner, BlockNumber first,
+				int count, BgvProof *proofs)
 {
-	BgvProof from_ledger = ledger_proof(suspect, owner, suspect->first);
+
 	PGAlignedBlock map;
 	PGAlignedBlock buffer;
 	bool have_map = false;
@@ -105,7 +45,7 @@ bgv_prove_zeros(const BgvSuspect *suspect, const BgvOwner *owner,
 
 		if (owner->rules.layout == BGV_LAYOUT_HEAP &&
 			(i == 0 || block % BGV_VM_BLOCKS_PER_PAGE == 0))
-			have_map = read_map_page(&suspect->fork, block, map.data);
+			have_map = bgv_read_map_page(fork, block, map.data);
 		if (block == 0 && owner->rules.never_empty)
 			proofs[i] = (BgvProof){
 				"the first page of an index or sequence is always in use",
@@ -113,12 +53,12 @@ bgv_prove_zeros(const BgvSuspect *suspect, const BgvOwner *owner,
 		else if (have_map && bgv_vm_is_set(map.data, block))
 			proofs[i] = map_proof;
 		else if (owner->rules.logged &&
-				 bgv_buffer_copy(&suspect->fork, block, buffer.data) ==
+				 bgv_buffer_copy(fork, block, buffer.data) ==
 					 BGV_BUFFER_CLEAN &&
 				 bgv_page_header(buffer.data)->pd_lower > SizeOfPageHeaderData)
 			proofs[i] = (BgvProof){"its clean buffer holds data", BGV_ERROR};
 		else
-			proofs[i] = from_ledger;
+			proofs[i] = (BgvProof){0};
 	}
 }
 
@@ -147,7 +87,7 @@ bgv_examine_tail(const BgvSuspect *suspect, const BgvOwner *owner)
 {
 	PGAlignedBlock map;
 	bool mapped = owner->rules.layout == BGV_LAYOUT_HEAP &&
-				  read_map_page(&suspect->fork, suspect->last, map.data) &&
+				  bgv_read_map_page(&suspect->fork, suspect->last, map.data) &&
 				  bgv_vm_is_set(map.data, suspect->last);
 	int64 size = fork_size(&suspect->fork, suspect->last);
 	BgvFinding finding;
@@ -157,14 +97,14 @@ bgv_examine_tail(const BgvSuspect *suspect, const BgvOwner *owner)
 	if (size < 0 || size > suspect->last ||
 		(size == 0 && owner->rules.never_empty))
 		return;
-	proof = mapped ? map_proof : ledger_proof(suspect, owner, size);
+	proof = mapped ? map_proof : bgv_prove_from_history(suspect, owner);
 	if (proof.reason == NULL)
 		return;
 	bgv_finding_init(&finding, BGV_KIND_FILE_SIZE, BGV_SOURCE_TAIL,
 					 &suspect->fork, size, suspect->last);
 	finding.severity = proof.severity;
 	finding.names = owner->names;
-	finding.buffer_lost = true;
+
 	BGV_PRINT_TEXT(finding.detail,
 				   "the relation ends before block " INT64_FORMAT
 				   ", but %s up to block %u",
@@ -173,21 +113,4 @@ bgv_examine_tail(const BgvSuspect *suspect, const BgvOwner *owner)
 						  : "an earlier pass saw data",
 				   suspect->last);
 	bgv_store_record(&finding);
-}
-
-/*
- * Lost contents are back only if the page is a restored one, or was written
- * from a buffer that still had them.  A page that the server has simply put
- * to new use hides the loss, and does not end it.
- */
-bool
-bgv_contents_are_back(const BgvFinding *finding, BgvPageState state,
-					  const char *page)
-{
-	XLogRecPtr lsn = bgv_page_lsn(page);
-
-	return state == BGV_PAGE_SOUND && !bgv_page_is_blank(page) &&
-		   (lsn > finding->stale_lsn ||
-			XLogRecPtrIsInvalid(finding->stale_lsn)) &&
-		   (lsn <= finding->wal_end || !finding->buffer_lost);
 }

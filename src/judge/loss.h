@@ -7,17 +7,12 @@
 
 #include "db/owner.h"
 #include "state/suspects.h"
+#include "sweep/truncation.h"
 
-typedef struct BgvProof
-{
-	const char *reason; /* NULL if nothing proves a loss */
-	BgvSeverity severity;
-} BgvProof;
-
-extern void bgv_prove_zeros(const BgvSuspect *suspect, const BgvOwner *owner,
+extern BgvProof bgv_prove_from_history(const BgvSuspect *suspect,
+									   const BgvOwner *owner);
+extern void bgv_prove_zeros(const BgvFork *fork, const BgvOwner *owner,
 							BlockNumber first, int count, BgvProof *proofs);
 extern void bgv_examine_tail(const BgvSuspect *suspect, const BgvOwner *owner);
-extern bool bgv_contents_are_back(const BgvFinding *finding, BgvPageState state,
-								  const char *page);
 
 #endif

@@ -7,7 +7,6 @@
 #include "access/xlog.h"
 
 #include "io/chunk.h"
-#include "judge/loss.h"
 #include "judge/segments.h"
 #include "state/store.h"
 #include "text.h"
@@ -99,7 +98,7 @@ report_segment(const BgvSegment *segment, bool missing,
 					 BGV_SOURCE_SEGMENTS, &segment->fork, InvalidBlockNumber,
 					 InvalidBlockNumber);
 	finding.names = owner->names;
-	finding.buffer_lost = true;
+
 	if (inner)
 	{
 		bgv_finding_set_blocks(&finding, start + segment->blocks, last);
@@ -124,48 +123,13 @@ report_segment(const BgvSegment *segment, bool missing,
 	bgv_store_record(&finding);
 }
 
-/*
- * Recovery makes a missing file anew and pads a short one, and so do users.
- * The size is then right, with none of the lost data back.
- */
-static bool
-is_only_padded(const BgvFinding *finding)
+/* An oversized segment, reported by its last block, has lost nothing. */
+bool
+bgv_segment_finding_lost_data(const BgvFinding *finding)
 {
-	bool whole_file = !BlockNumberIsValid(finding->first);
-	BlockNumber first = whole_file ? 0 : finding->first;
-	BgvSegment segment = {.fork = finding->fork, .segno = first / RELSEG_SIZE};
-	PGAlignedBlock page;
-	BlockNumber count;
-
-	/* An oversized segment, reported by its last block, has lost nothing. */
-	if (finding->severity != BGV_ERROR ||
-		(!whole_file && first == finding->last) ||
-		bgv_stat_segment(&segment) != 0 ||
-		segment.blocks <= first % RELSEG_SIZE)
-		return false;
-	count = Min(segment.blocks, RELSEG_SIZE) - first % RELSEG_SIZE;
-	for (BlockNumber i = 0; i < count; i += Max(count / SAMPLES, 1))
-	{
-		BgvPageState state = bgv_read_page(&finding->fork, first + i,
-										   BGV_READ_CACHED, page.data);
-
-		if (bgv_contents_are_back(finding, state, page.data))
-			return false;
-	}
-	return true;
-}
-
-static void
-renew_padded(const BgvFork *fork)
-{
-	BgvFinding finding;
-	int cursor = 0;
-
-	while (bgv_store_next_of(&cursor, fork, &finding))
-	{
-		if (finding.source == BGV_SOURCE_SEGMENTS && is_only_padded(&finding))
-			bgv_store_update(&finding);
-	}
+	return finding->severity == BGV_ERROR &&
+		   (!BlockNumberIsValid(finding->first) ||
+			finding->first != finding->last);
 }
 
 /*
@@ -176,7 +140,7 @@ void
 bgv_examine_segments(const BgvFork *fork, BlockNumber known_last,
 					 const BgvOwner *owner)
 {
-	BgvSighting started = bgv_store_now();
+
 	BgvSegment segment = {.fork = bgv_required_fork(fork, &owner->rules)};
 	BgvListing listing = {0};
 	uint32 last_used;
@@ -194,6 +158,4 @@ bgv_examine_segments(const BgvFork *fork, BlockNumber known_last,
 			(error == 0 && size_is_wrong(&segment, last_used, &owner->rules)))
 			report_segment(&segment, error == ENOENT, &listing, owner);
 	}
-	renew_padded(fork);
-	bgv_store_close_unseen(BGV_SOURCE_SEGMENTS, fork, started);
 }

@@ -57,3 +57,39 @@ bgv_judge_pages(const char *pages, BlockNumber first, int count, bool checksums,
 			states[i] = BGV_PAGE_BAD_STRUCTURE;
 	}
 }
+
+/*
+ * Likewise, for pages of one group.  Also gives the fingerprint of each that
+ * is sound or zero.  A page whose sum is unchanged needs no further look.
+ */
+void
+bgv_judge_witnessed_pages(const char *pages, BlockNumber first, int count,
+						  bool checksums, BgvLayout layout,
+						  const BgvWitness *witness, BgvPageState *states,
+						  BgvFingerprint *prints)
+{
+	uint32 sums[BGV_CHUNK_PAGES];
+
+	Assert(bgv_place_in_group(first) + count <= BGV_GROUP_PAGES);
+	bgv_checksum_pages(pages, first, count, sums);
+	for (int i = 0; i < count; i++)
+	{
+		const char *page = pages + (size_t) i * BLCKSZ;
+		BlockNumber block = first + i;
+
+		if (states[i] == BGV_PAGE_SOUND)
+			states[i] = bgv_judge_header(page, checksums, sums[i]);
+		prints[i] = states[i] == BGV_PAGE_SOUND
+						? bgv_witness_print(witness, block)
+						: (BgvFingerprint){.raw = BGV_PRINT_SEEN};
+		if (states[i] != BGV_PAGE_SOUND ||
+			bgv_print_is_current(prints[i], sums[i]))
+			continue;
+		prints[i] = bgv_fingerprint_of(page, block, layout, sums[i]);
+		if (!checksums && !bgv_print_has(prints[i], BGV_PRINT_HAS_SUMS) &&
+			bgv_structure_fault(page, block, layout) != NULL)
+			states[i] = BGV_PAGE_BAD_STRUCTURE;
+		else if (bgv_witness_contradicts(witness, page, block, prints[i]))
+			states[i] = BGV_PAGE_CHANGED;
+	}
+}

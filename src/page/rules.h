@@ -5,6 +5,7 @@
 #ifndef BGV_RULES_H
 #define BGV_RULES_H
 
+#include "page/fingerprint.h"
 #include "page/header.h"
 #include "page/structure.h"
 
@@ -21,11 +22,14 @@ typedef enum BgvPageState
 	BGV_PAGE_BAD_HEADER,
 	BGV_PAGE_BAD_STRUCTURE,
 	BGV_PAGE_FUTURE_LSN,
-	BGV_PAGE_STALE, /* older than its clean buffer */
+	BGV_PAGE_STALE,	  /* older than its clean buffer */
+	BGV_PAGE_CHANGED, /* it contradicts its fingerprint */
 	BGV_PAGE_UNREADABLE,
 	BGV_PAGE_ABSENT, /* past the end of the file, or there is no file */
 	BGV_PAGE_UNREAD	 /* the process was interrupted, or out of resources */
 } BgvPageState;
+
+#define BGV_PAGE_STATES (BGV_PAGE_UNREAD + 1)
 
 /* Which rules hold for a relation.  All false if its owner is unknown. */
 typedef struct BgvRules
@@ -41,5 +45,11 @@ extern BgvPageState bgv_judge_header(const char *page, bool checksums,
 extern void bgv_judge_pages(const char *pages, BlockNumber first, int count,
 							bool checksums, BgvLayout layout,
 							BgvPageState *states);
+extern void bgv_judge_witnessed_pages(const char *pages, BlockNumber first,
+									  int count, bool checksums,
+									  BgvLayout layout,
+									  const BgvWitness *witness,
+									  BgvPageState *states,
+									  BgvFingerprint *prints);
 
 #endif

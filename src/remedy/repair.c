@@ -25,18 +25,22 @@
 #include "db/owner.h"
 #include "db/transaction.h"
 #include "io/walposition.h"
-#include "page/mask.h"
 #include "judge/copies.h"
-#include "judge/strictreads.h"
+#include "judge/restored.h"
+#include "page/mask.h"
 #include "remedy/repair.h"
 #include "state/evidence.h"
+#include "state/fingerprints.h"
 #include "state/store.h"
+#include "state/strictreads.h"
 
 typedef struct Repair
 {
 	const BgvFinding *finding;
 	MemoryContext memory;
 	BgvRules rules;
+	BgvWitness witness;	  /* of the block in hand */
+	BlockNumber unproven; /* the first that was written over, if any was */
 	int written;
 	bool was_written[BGV_MAX_REPAIR_PAGES]; /* from the first block on */
 	const char *refusal;
@@ -52,7 +56,7 @@ refuse(Repair *repair, BlockNumber block, const char *objection)
 
 /* Reads the medium.  Returns false if the page is not bad there. */
 static bool
-read_bad_page(const Repair *repair, BlockNumber block, BgvBadPage *bad)
+read_bad_page(Repair *repair, BlockNumber block, BgvBadPage *bad)
 {
 	BgvQuestion question = {.rules = repair->rules,
 							.states =
@@ -60,8 +64,12 @@ read_bad_page(const Repair *repair, BlockNumber block, BgvBadPage *bad)
 							.mode = BGV_READ_DIRECT};
 	BgvAnswer answer;
 
+	if (repair->rules.logged)
+		question.witness = bgv_witness_look_up(&repair->finding->fork, block,
+											   repair->finding->names.relid,
+											   true, &repair->witness);
 	bgv_confirm(&repair->finding->fork, block, 1, &question, &answer);
-	*bad = bgv_bad_page(&answer.chunk, 0, &repair->rules);
+	*bad = bgv_bad_page(&question, &answer, 0);
 	if (bad->state == BGV_PAGE_SOUND &&
 		repair->finding->kind == BGV_KIND_LOST_WRITE &&
 		bgv_page_lsn(bad->image) <= repair->finding->stale_lsn)
@@ -152,7 +160,7 @@ segments_objection(const BgvFork *fork, BlockNumber block)
 
 /* A merged finding spans pages that were never accused, and may be zero. */
 static bool
-needs_repair(const Repair *repair, BlockNumber block, BgvBadPage *bad)
+needs_repair(Repair *repair, BlockNumber block, BgvBadPage *bad)
 {
 	const BgvFinding *finding = repair->finding;
 
@@ -160,6 +168,14 @@ needs_repair(const Repair *repair, BlockNumber block, BgvBadPage *bad)
 		   (bad->state != BGV_PAGE_ZERO || !finding->has_gaps ||
 			finding->kind == BGV_KIND_ZEROED_PAGE ||
 			repair->was_written[block - finding->first]);
+}
+
+static bool
+was_written_over(const Repair *repair, const BgvBadPage *page)
+{
+	return page->state == BGV_PAGE_SOUND &&
+		   !bgv_page_is_back(repair->finding, &repair->rules, page->witness,
+							 page->image, page->block);
 }
 
 /* With no relation, only sees whether every page could be written back. */
@@ -172,12 +188,18 @@ go_through_pages(Repair *repair, Relation relation)
 		 block <= finding->last && repair->refusal == NULL; block++)
 	{
 		const char *objection;
+		PGAlignedBlock good;
 		BgvBadPage bad;
 
 		CHECK_FOR_INTERRUPTS();
 		if (!needs_repair(repair, block, &bad))
+		{
+			if (relation == NULL && was_written_over(repair, &bad) &&
+				!BlockNumberIsValid(repair->unproven))
+				repair->unproven = block;
 			continue;
-		if (bgv_find_copy(&bad, &objection) != BGV_COPY_NONE)
+		}
+		if (bgv_find_copy(&bad, good.data, &objection) != BGV_COPY_NONE)
 			objection = segments_objection(&bad.fork, block);
 		if (objection == NULL && relation != NULL)
 		{
@@ -257,6 +279,7 @@ bgv_repair(const BgvFinding *finding, const char **detail)
 {
 	Repair repair = {.finding = finding,
 					 .memory = CurrentMemoryContext,
+					 .unproven = InvalidBlockNumber,
 					 .refusal = reason_not_to_try(finding)};
 	ErrorData *error = repair.refusal == NULL
 						   ? bgv_run_in_transaction(write_pages, &repair)
@@ -266,7 +289,7 @@ bgv_repair(const BgvFinding *finding, const char **detail)
 		ReThrowError(error);
 	if (repair.refusal == NULL && repair.written == 0)
 		repair.refusal =
-			"The pages no longer read as damaged, so nothing was written. bgverify.verify_relation() closes the finding if the damage is gone.";
+			"The pages no longer read as damaged, so nothing was written. bgverify.verify_relation() closes the finding if nothing is lost.";
 	if (repair.refusal == NULL)
 	{
 		RequestCheckpoint(CHECKPOINT_IMMEDIATE | CHECKPOINT_FORCE |
@@ -274,6 +297,10 @@ bgv_repair(const BgvFinding *finding, const char **detail)
 						  (repair.rules.unlogged ? CHECKPOINT_FLUSH_ALL : 0));
 		check_medium(&repair);
 	}
+	if (repair.refusal == NULL && BlockNumberIsValid(repair.unproven))
+		repair.refusal = psprintf(
+			"The damaged pages were written back, but block %u had been written over, with no proof that what it held is back.",
+			repair.unproven);
 	*detail = repair.refusal;
 	if (repair.refusal != NULL)
 		return false;

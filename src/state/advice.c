@@ -90,6 +90,36 @@ repair_advice(const BgvFinding *finding)
 		finding->id);
 }
 
+/* The damage no longer shows, so nothing but a comparison can tell the loss. */
+static char *
+comparison_advice(const BgvFinding *finding)
+{
+	const BgvNames *names = &finding->names;
+	const char *what =
+		names->table_name[0] ? names->table_name : names->relation;
+
+	return psprintf(
+		"%s, so it no longer shows, but rows may be wrong or missing. Compare %s%s with a backup or a standby from before the damage, and put right what differs. Then, to close this finding, run: SELECT bgverify.resolve(" INT64_FORMAT
+		");",
+		finding->fate == BGV_FATE_REWRITTEN
+			? "The damage was copied into a new file"
+			: "The damage was written over",
+		finding->fate == BGV_FATE_WRITTEN_OVER &&
+				names->relkind == RELKIND_RELATION &&
+				BlockNumberIsValid(finding->first)
+			? "the rows of these blocks of "
+			: "",
+		what[0] ? what : "the file's relation", finding->id);
+}
+
+static bool
+can_be_computed_again(const BgvNames *names)
+{
+	return names->relkind == RELKIND_INDEX ||
+		   names->relkind == RELKIND_MATVIEW ||
+		   names->table_relkind == RELKIND_MATVIEW;
+}
+
 char *
 bgv_finding_advice(const BgvFinding *finding, bool repairable)
 {
@@ -105,6 +135,9 @@ bgv_finding_advice(const BgvFinding *finding, bool repairable)
 	if (!bgv_node_can_repair() && finding->fork.fork != FSM_FORKNUM)
 		return pstrdup(
 			"This standby's copy is damaged, so do not promote it or take backups from it. Check that the primary verifies clean, then rebuild the standby with pg_basebackup.");
+	if (finding->fate != BGV_FATE_ON_DISK &&
+		!can_be_computed_again(&finding->names))
+		return comparison_advice(finding);
 	if (repairable)
 		return repair_advice(finding);
 	if (finding->names.relation[0] == '\0')

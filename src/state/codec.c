@@ -237,6 +237,26 @@ code_suspect(Codec *codec, BgvSuspect *suspect)
 	WORD(suspect->horizon);
 }
 
+/* What decides whether a finding may close. */
+static void
+code_proofs(Codec *codec, BgvFinding *finding)
+{
+	ENUM(finding->fate, BGV_FATES);
+	WORD(finding->mark.xid);
+	WORD(finding->mark.copy);
+	WORD(finding->names.table_relid);
+	LSN(finding->redo);
+	WORD(finding->horizon);
+	FLAG(finding->had_copy);
+	FLAG(finding->exposed);
+	UP_TO(finding->landmarks.count, BGV_MAX_LANDMARKS);
+	for (int i = 0; i < finding->landmarks.count; i++)
+	{
+		WORD(finding->landmarks.items[i].block);
+		WORD(finding->landmarks.items[i].hash);
+	}
+}
+
 static void
 code_finding(Codec *codec, BgvFinding *finding)
 {
@@ -249,7 +269,15 @@ code_finding(Codec *codec, BgvFinding *finding)
 	FLAG(finding->has_gaps);
 	LSN(finding->wal_end);
 	LSN(finding->stale_lsn);
-	FLAG(finding->buffer_lost);
+	if (codec->version >= 3)
+		code_proofs(codec, finding);
+	else
+	{
+		bool buffer_lost = code_number(codec, 0, 1);
+
+		finding->had_copy = !buffer_lost;
+		finding->redo = finding->wal_end;
+	}
 	NUMBER(finding->first_seen);
 	NUMBER(finding->last_seen);
 	NUMBER(finding->acknowledged_at);

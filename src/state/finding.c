@@ -6,6 +6,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type_d.h"
+#include "storage/procarray.h"
 
 #include "io/buffers.h"
 #include "io/walposition.h"
@@ -17,6 +18,15 @@ const char *const bgv_closed_reason_names[] = {
 	[BGV_CLOSED_DROPPED] = "dropped",
 	[BGV_CLOSED_REPAIRED] = "repaired",
 	[BGV_CLOSED_MERGED] = "merged",
+	[BGV_CLOSED_RESOLVED] = "resolved",
+};
+
+static const char *const fate_phrases[BGV_FATES] = {
+	[BGV_FATE_ON_DISK] = "",
+	[BGV_FATE_WRITTEN_OVER] =
+		"; the damage has since been written over, with no proof that what it held is back",
+	[BGV_FATE_REWRITTEN] =
+		"; the relation has since been rewritten from the damaged file",
 };
 
 static BgvSeverity
@@ -39,7 +49,10 @@ bgv_finding_init(BgvFinding *finding, BgvKind kind, BgvSource source,
 		.source = source,
 		.fork = *fork,
 		.wal_end = bgv_wal_end(),
+		.redo = bgv_wal_redo(),
 	};
+	if (bgv_sources[source].about_pages)
+		finding->horizon = GetOldestTransactionIdConsideredRunning();
 	bgv_finding_set_blocks(finding, first, last);
 }
 
@@ -119,7 +132,9 @@ bgv_finding_columns(BgvRow *row, const BgvFinding *finding)
 	bgv_row_number(row, "first_block", INT8OID, finding->first, no_blocks);
 	bgv_row_number(row, "last_block", INT8OID, finding->last, no_blocks);
 	bgv_row_text(row, "path", finding->path);
-	bgv_row_text(row, "detail", finding->detail);
+	bgv_row_text(
+		row, "detail",
+		psprintf("%s%s", finding->detail, fate_phrases[finding->fate]));
 	bgv_row_time(row, "first_seen", finding->first_seen);
 	bgv_row_time(row, "last_seen", finding->last_seen);
 	bgv_row_time(row, "acknowledged_at", finding->acknowledged_at);

@@ -10,6 +10,7 @@
 
 #include "clock.h"
 #include "io/relfile.h"
+#include "page/descent.h"
 #include "state/kinds.h"
 #include "state/row.h"
 #include "text.h"
@@ -21,8 +22,25 @@ typedef enum BgvClosedReason
 	BGV_CLOSED_DROPPED,
 	BGV_CLOSED_REPAIRED,
 	BGV_CLOSED_MERGED,
+	BGV_CLOSED_RESOLVED,
 	BGV_CLOSED_REASONS
 } BgvClosedReason;
+
+/* What has become of the damage.  Past the first, resolve() closes it. */
+typedef enum BgvFate
+{
+	BGV_FATE_ON_DISK,
+	BGV_FATE_WRITTEN_OVER,
+	BGV_FATE_REWRITTEN, /* its relation was copied into a new file */
+	BGV_FATES
+} BgvFate;
+
+/* The last command that may have replaced the file, for judge/replaced.c. */
+typedef struct BgvReplacementMark
+{
+	TransactionId xid;
+	Oid copy; /* the new file if it is a copy, or 0 if it starts empty */
+} BgvReplacementMark;
 
 /* Where memory held a trustworthy copy when the pages were last examined. */
 typedef enum BgvCopy
@@ -38,6 +56,7 @@ typedef enum BgvCopy
 typedef struct BgvNames
 {
 	Oid relid;
+	Oid table_relid;
 	char relkind;
 	char table_relkind;
 	bool needs_plain_reindex; /* REINDEX CONCURRENTLY refuses it */
@@ -60,11 +79,19 @@ typedef struct BgvFinding
 	bool has_gaps; /* merged past the limit, so it spans sound pages */
 	BgvCopy copy;
 
-	/* Tells a restored page from one that was merely written again. */
-	XLogRecPtr wal_end;
+	BgvFate fate;
+	BgvReplacementMark mark;
 
-	XLogRecPtr stale_lsn; /* on disk, for a lost write */
-	bool buffer_lost; /* so no later write can bring the old contents back */
+	/* What tells a restored page from one made of the damage: see restored.c.
+	 */
+	XLogRecPtr wal_end;	   /* when it was found */
+	XLogRecPtr redo;	   /* of the last checkpoint then */
+	TransactionId horizon; /* the oldest that was running then, if any counts */
+	XLogRecPtr stale_lsn;  /* on disk, for a lost write */
+	bool had_copy;		   /* at some look, for all its pages */
+	bool
+		exposed; /* the server may have accepted a page that it should refuse */
+	BgvLandmarks landmarks;
 
 	TimestampTz first_seen;
 	TimestampTz last_seen;
@@ -103,6 +130,13 @@ extern char *bgv_cluster_file_advice(const BgvFinding *finding);
 
 /* advice.c */
 extern char *bgv_finding_advice(const BgvFinding *finding, bool repairable);
+
+/* A finding has a good copy only if each part has; the first says where. */
+static inline BgvCopy
+bgv_combine_copies(BgvCopy first, BgvCopy other)
+{
+	return other == BGV_COPY_NONE ? BGV_COPY_NONE : first;
+}
 
 static inline bool
 bgv_finding_is_open(const BgvFinding *finding)

@@ -166,9 +166,20 @@ warning_reason(const BgvStatus *status)
 		status->passes.last_complete == 0)
 		return psprintf("Earlier findings were lost: %s.",
 						status->notices[BGV_NOTICE_STATE_DAMAGE]);
-	if (!DataChecksumsEnabled())
-		return "Data checksums are off, so only page headers and structure are checked; to get them, stop the server and run \"pg_checksums --enable\" on its data directory.";
+	if (status->notices[BGV_NOTICE_FINGERPRINTS_LOST][0])
+		return psprintf(
+			"Some pages could not be compared with an earlier pass: bgverify %s.",
+			status->notices[BGV_NOTICE_FINGERPRINTS_LOST]);
 	return NULL;
+}
+
+/* What "no damage is known" is worth. */
+static const char *
+coverage_remark(void)
+{
+	return DataChecksumsEnabled()
+			   ? ""
+			   : " Data checksums are off, so a page is compared with its fingerprint from an earlier pass, and damage from before that pass, or to a page that has changed since, can go unseen; to get them, stop the server and run \"pg_checksums --enable\" on its data directory.";
 }
 
 BgvHealth
@@ -187,12 +198,13 @@ bgv_status_health(const BgvStatus *status, const char **reason)
 		return BGV_HEALTH_WARNING;
 	if (status->passes.last_complete == 0)
 	{
-		*reason = "No pass has completed yet.";
+		*reason = psprintf("No pass has completed yet.%s", coverage_remark());
 		return BGV_HEALTH_UNKNOWN;
 	}
-	*reason =
-		status->passes.last.pages_excluded > 0
-			? "No damage is known, but some data is excluded from verification."
-			: "No damage is known.";
+	*reason = psprintf("No damage is known%s.%s",
+					   status->passes.last.pages_excluded > 0
+						   ? ", but some data is excluded from verification"
+						   : "",
+					   coverage_remark());
 	return BGV_HEALTH_OK;
 }

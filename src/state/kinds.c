@@ -17,12 +17,18 @@ const char *const bgv_severity_names[] = {
 };
 
 const BgvSourceInfo bgv_sources[] = {
-	[BGV_SOURCE_PAGES] = {.in_relation = true},
-	[BGV_SOURCE_TAIL] = {.in_relation = true},
-	[BGV_SOURCE_SEGMENTS] = {.in_relation = true},
+	[BGV_SOURCE_PAGES] = {.in_relation = true,
+						  .about_pages = true,
+						  .may_lose_rows = true},
+	[BGV_SOURCE_TAIL] = {.in_relation = true,
+						 .about_pages = true,
+						 .may_lose_rows = true},
+	[BGV_SOURCE_SEGMENTS] = {.in_relation = true,
+							 .about_pages = true,
+							 .may_lose_rows = true},
 	[BGV_SOURCE_ORPHANS] = {.in_relation = false},
 	[BGV_SOURCE_CLUSTER] = {.in_relation = false},
-	[BGV_SOURCE_DEEP] = {.in_relation = true},
+	[BGV_SOURCE_DEEP] = {.in_relation = true, .may_lose_rows = true},
 	[BGV_SOURCE_CRASH] = {.in_relation = true},
 	[BGV_SOURCE_OVERFLOW] = {.in_relation = false},
 };
@@ -41,14 +47,14 @@ const BgvKindInfo bgv_kinds[] = {
 		.file_advice = "Files in this directory cannot be verified, and queries on them may fail. Check its permissions, its mount and the kernel log."},
 	[BGV_KIND_ZEROED_PAGE] = {
 		"zeroed_page", "zeroed page", BGV_ERROR,
-		.milder_in_maps = true},
+		.milder_in_maps = true, .is_blank = true, .follows_from_others = true},
 	[BGV_KIND_MISSING_FILE] = {
 		"missing_file", "missing file", BGV_ERROR,
-		.milder_in_maps = true,
+		.milder_in_maps = true, .is_blank = true,
 		.file_advice = RELATION_MAP_ADVICE},
 	[BGV_KIND_FILE_SIZE] = {
 		"file_size", "wrong file size", BGV_ERROR,
-		.milder_in_maps = true},
+		.milder_in_maps = true, .is_blank = true},
 	[BGV_KIND_FUTURE_LSN] = {
 		"future_lsn", "LSN beyond the end of WAL", BGV_ERROR,
 		.milder_in_maps = true, .has_evidence = true,
@@ -76,5 +82,9 @@ const BgvKindInfo bgv_kinds[] = {
 		"visibility_map", "wrong visibility map", BGV_ERROR},
 	[BGV_KIND_CLUSTER_FILE] = {
 		"cluster_file", "missing or damaged server file", BGV_ERROR},
+	[BGV_KIND_FINGERPRINT] = {
+		"fingerprint", "page changed without WAL", BGV_ERROR,
+		.follows_from_others = true, .needs_fingerprint = true, .has_evidence = true,
+		.table_advice = "The server reads this page without complaint, so rows may be wrong, and its next change sends the damage to every standby: hold off writes and vacuum. bgverify.affected_rows() lists its rows."},
 };
 /* clang-format on */

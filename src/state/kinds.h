@@ -32,6 +32,7 @@ typedef enum BgvKind
 	BGV_KIND_INDEX,
 	BGV_KIND_VISIBILITY_MAP,
 	BGV_KIND_CLUSTER_FILE,
+	BGV_KIND_FINGERPRINT,
 	BGV_KINDS
 } BgvKind;
 
@@ -61,6 +62,15 @@ typedef struct BgvKindInfo
 	/* The server itself refuses such a page, whatever relation it is in. */
 	bool server_rejects;
 
+	/* Its pages read as zeros, or not at all. */
+	bool is_blank;
+
+	/* Other damage shows as this too, so a finding of any kind covers it. */
+	bool follows_from_others;
+
+	/* Only its fingerprint tells a page that was put back from the damage. */
+	bool needs_fingerprint;
+
 	/* Its pages have bytes that are worth keeping. */
 	bool has_evidence;
 
@@ -71,7 +81,9 @@ typedef struct BgvKindInfo
 
 typedef struct BgvSourceInfo
 {
-	bool in_relation; /* its findings are in files that a relation owns */
+	bool in_relation;	/* its findings are in files that a relation owns */
+	bool about_pages;	/* and their blocks are bad or lost as pages */
+	bool may_lose_rows; /* so that a copy of the file is no cure */
 } BgvSourceInfo;
 
 extern const BgvSourceInfo bgv_sources[BGV_SOURCES];

@@ -1,101 +1,111 @@
 /*
  * ledger.c
- *	  The file of per-file records.  The sweeper writes it; sessions read it.
+ *	  The file of per-file records.  The sweeper writes it; all others read it.
  *
- * After an eight-byte header come fixed-size records in the order of a pass,
- * each with its own CRC.  So one relation's records can be found without
- * reading the rest, and a damaged record costs only itself.
+ * After a header come fixed-size records in the order of a pass, each with its
+ * own CRC.  So one relation's records can be found without reading the rest,
+ * and a damaged record costs only itself.
+ *
+ * What a page held at a position of the WAL is a fact about the cluster, not
+ * about one disk.  So the ledger holds for any copy whose WAL includes all that
+ * the passes saw.  When a file was last verified holds only for one node.
  */
 #include "postgres.h"
 
 #include <unistd.h>
 
+#include "access/timeline.h"
 #include "storage/fd.h"
 
 #include "crc.h"
+#include "io/walposition.h"
 #include "state/ledger.h"
+#include "state/passes.h"
 
-#define LEDGER_VERSION 1
+#define LEDGER_VERSION 2
 
-static const uint32 header[2] = {0x4C564742 /* "BGVL" */, LEDGER_VERSION};
+StaticAssertDecl(sizeof(BgvLedgerHeader) == 48, "the header has padding");
+StaticAssertDecl(sizeof(BgvLedgerRecord) == 64, "a record has padding");
 
-StaticAssertDecl(sizeof(BgvLedgerRecord) == 72, "a ledger record has padding");
-
-static BlockNumber
-gap_between(const BgvHole *a, const BgvHole *b)
+static pg_crc32c
+crc_of_header(const BgvLedgerHeader *header)
 {
-	BlockNumber start = Max(a->start, b->start);
-	BlockNumber end = Min(a->end, b->end);
-
-	return start > end ? start - end : 0;
-}
-
-/* With none spare, the nearest hole grows: knowing less is always safe. */
-void
-bgv_seen_add_hole(BgvSeen *seen, BlockNumber start, BlockNumber end)
-{
-	BgvHole hole = {start, end};
-	BgvHole *nearest = NULL;
-	BgvHole *spare = NULL;
-
-	for (BgvHole *other = seen->holes; other < seen->holes + BGV_HOLES; other++)
-	{
-		if (other->end == 0)
-			spare = other;
-		else if (nearest == NULL ||
-				 gap_between(other, &hole) < gap_between(nearest, &hole))
-			nearest = other;
-	}
-	if (nearest != NULL && (spare == NULL || gap_between(nearest, &hole) == 0))
-		*nearest =
-			(BgvHole){Min(nearest->start, start), Max(nearest->end, end)};
-	else if (spare != NULL)
-		*spare = hole;
-}
-
-bool
-bgv_seen_had_data(const BgvSeen *seen, BlockNumber block)
-{
-	for (int i = 0; i < BGV_HOLES; i++)
-	{
-		if (block >= seen->holes[i].start && block < seen->holes[i].end)
-			return false;
-	}
-	return block < seen->end;
+	return bgv_crc(header, offsetof(BgvLedgerHeader, crc));
 }
 
 static pg_crc32c
-crc_of(const BgvLedgerRecord *record)
+crc_of_record(const BgvLedgerRecord *record)
 {
 	return bgv_crc(record, offsetof(BgvLedgerRecord, crc));
+}
+
+/* Is it from another cluster, or from a future that this node never had? */
+static bool
+is_foreign(const BgvLedgerHeader *header)
+{
+	TimeLineID timeline = bgv_wal_timeline();
+	ListCell *cell;
+
+	if (header->system_identifier != GetSystemIdentifier() ||
+		header->position > bgv_wal_end())
+		return true;
+	if (header->timeline == timeline)
+		return false;
+	foreach(cell, readTimeLineHistory(timeline))
+	{
+		const TimeLineHistoryEntry *ancestor = lfirst(cell);
+
+		if (ancestor->tli == header->timeline)
+			return header->position > ancestor->end;
+	}
+	return true;
+}
+
+/* Leaves the stream open only if the header is sound. */
+static void
+read_header(BgvLedger *ledger)
+{
+	BgvLedgerHeader *header = &ledger->header;
+
+	*ledger = (BgvLedger){.stream = AllocateFile(BGV_LEDGER_PATH, PG_BINARY_R)};
+	if (ledger->stream == NULL)
+		ledger->is_damaged = errno != ENOENT;
+	else if (fread(header, sizeof(*header), 1, ledger->stream) != 1 ||
+			 header->magic != BGV_LEDGER_MAGIC ||
+			 header->version != LEDGER_VERSION ||
+			 header->crc != crc_of_header(header))
+	{
+		bgv_ledger_close(ledger);
+		*ledger = (BgvLedger){.is_damaged = true};
+	}
 }
 
 static void
 seek_record(BgvLedger *ledger, int64 number)
 {
-	(void) fseeko(ledger->stream,
-				  (off_t) (sizeof(header) + number * sizeof(BgvLedgerRecord)),
-				  SEEK_SET);
+	(void) fseeko(
+		ledger->stream,
+		(off_t) (sizeof(BgvLedgerHeader) + number * sizeof(BgvLedgerRecord)),
+		SEEK_SET);
 }
 
 /* Opens the ledger at the first record that is not before "from". */
 void
 bgv_ledger_open(BgvLedger *ledger, const BgvSegment *from)
 {
-	uint32 found[lengthof(header)];
 	int64 low = 0;
 	int64 high;
 
-	ledger->stream = AllocateFile(BGV_LEDGER_PATH, PG_BINARY_R);
+	read_header(ledger);
 	if (ledger->stream == NULL)
 		return;
-	if (fread(found, sizeof(found), 1, ledger->stream) != 1 ||
-		memcmp(found, header, sizeof(header)) != 0 ||
-		fseeko(ledger->stream, 0, SEEK_END) != 0)
+	if (is_foreign(&ledger->header) || fseeko(ledger->stream, 0, SEEK_END) != 0)
 	{
 		bgv_ledger_close(ledger);
+		*ledger = (BgvLedger){0};
 		return;
 	}
+	ledger->is_copy = ledger->header.directory != bgv_own_directory_identity();
 	high = ftello(ledger->stream) / (int64) sizeof(BgvLedgerRecord);
 	while (low < high)
 	{
@@ -112,14 +122,33 @@ bgv_ledger_open(BgvLedger *ledger, const BgvSegment *from)
 	seek_record(ledger, low);
 }
 
+static bool
+is_plausible(const BgvLedgerRecord *record)
+{
+	return (uint32) record->segment.fork.fork <= MAX_FORKNUM &&
+		   record->segment.segno <= MaxBlockNumber / RELSEG_SIZE &&
+		   record->offset <= PG_INT64_MAX / 2 &&
+		   record->capacity <= RELSEG_SIZE &&
+		   record->witnessed <= record->capacity &&
+		   record->data_end <= record->witnessed;
+}
+
 bool
 bgv_ledger_next(BgvLedger *ledger, BgvLedgerRecord *record)
 {
 	while (ledger->stream != NULL &&
 		   fread(record, sizeof(*record), 1, ledger->stream) == 1)
 	{
-		if (record->crc == crc_of(record))
-			return true;
+		if (record->crc != crc_of_record(record) || !is_plausible(record))
+		{
+			ledger->is_damaged = true;
+			continue;
+		}
+		if (ledger->is_copy)
+			record->segment.identity = BGV_ANY_IDENTITY;
+		if (ledger->header.node_id != bgv_node_id())
+			record->verified_at = 0;
+		return true;
 	}
 	return false;
 }
@@ -138,17 +167,15 @@ bgv_ledger_close(BgvLedger *ledger)
  * sweeper asks as soon as it starts.
  */
 void
-bgv_ledger_discard_if_after(XLogRecPtr redo)
+bgv_ledger_discard_if_foreign(void)
 {
-	BgvLedgerRecord record;
 	BgvLedger ledger;
-	bool after = false;
+	bool foreign;
 
-	bgv_ledger_open(&ledger, &(BgvSegment){0});
-	while (!after && bgv_ledger_next(&ledger, &record))
-		after = record.lsn > redo;
+	read_header(&ledger);
+	foreign = ledger.stream != NULL && is_foreign(&ledger.header);
 	bgv_ledger_close(&ledger);
-	if (after && unlink(BGV_LEDGER_PATH) == 0)
+	if (foreign && unlink(BGV_LEDGER_PATH) == 0)
 		ereport(
 			LOG,
 			errmsg(
@@ -156,15 +183,28 @@ bgv_ledger_discard_if_after(XLogRecPtr redo)
 }
 
 void
-bgv_ledger_begin(BgvReplacement *replacement)
+bgv_ledger_begin(BgvReplacement *replacement, uint32 generation,
+				 XLogRecPtr position)
 {
+	BgvLedgerHeader header = {
+		.magic = BGV_LEDGER_MAGIC,
+		.version = LEDGER_VERSION,
+		.system_identifier = GetSystemIdentifier(),
+		.node_id = bgv_node_id(),
+		.position = position,
+		.timeline = bgv_wal_timeline(),
+		.directory = bgv_own_directory_identity(),
+		.generation = generation,
+	};
+
+	header.crc = crc_of_header(&header);
 	bgv_replace_begin(replacement, BGV_LEDGER_PATH);
-	bgv_replace_write(replacement, header, sizeof(header));
+	bgv_replace_write(replacement, &header, sizeof(header));
 }
 
 void
 bgv_ledger_append(BgvReplacement *replacement, BgvLedgerRecord *record)
 {
-	record->crc = crc_of(record);
+	record->crc = crc_of_record(record);
 	bgv_replace_write(replacement, record, sizeof(*record));
 }

@@ -216,20 +216,32 @@ retire_pass(TimestampTz now)
 	state->suspended = (BgvPass){0};
 }
 
-/* What was verified without checksums counts for nothing once they are on. */
+/* Earlier passes lacked a check that is now possible, so a new one is due. */
 void
+bgv_passes_forget_coverage(void)
+{
+	BgvSteadyTime now = bgv_steady_now();
+
+	LWLockAcquire(lock, LW_EXCLUSIVE);
+	state->created_at = now;
+	state->last_started = state->last_complete = 0;
+	state->current = state->suspended = (BgvPass){0};
+	LWLockRelease(lock);
+	bgv_state_changed();
+}
+
+/* Returns true if checksums were turned on or off since the last call. */
+bool
 bgv_passes_note_checksums(void)
 {
+	bool changed;
+
 	LWLockAcquire(lock, LW_EXCLUSIVE);
-	if (state->lacked_checksums && DataChecksumsEnabled())
-	{
-		state->created_at = bgv_steady_now();
-		state->last_started = state->last_complete = 0;
-		state->current = state->suspended = (BgvPass){0};
-	}
+	changed = state->lacked_checksums == DataChecksumsEnabled();
 	state->lacked_checksums = !DataChecksumsEnabled();
 	LWLockRelease(lock);
 	bgv_state_changed();
+	return changed;
 }
 
 /* Begins a pass if a caller needs one, or if there is none and one is due. */

@@ -146,7 +146,8 @@ extern void bgv_passes_request_start(void);
 extern void bgv_passes_count_caller(BgvCallers *call, int sign);
 
 /* For the sweeper and its visitors. */
-extern void bgv_passes_note_checksums(void);
+extern void bgv_passes_forget_coverage(void);
+extern bool bgv_passes_note_checksums(void);
 extern void bgv_passes_begin(bool due);
 extern BgvPace bgv_pass_pace(bool in_hours);
 extern bool bgv_passes_allow_other_work(void);

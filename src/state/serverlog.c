@@ -37,6 +37,22 @@ bgv_log_opening(const BgvFinding *finding)
 	}
 }
 
+/* The damage no longer shows, but the finding stays open. */
+void
+bgv_log_hiding(const BgvFinding *finding)
+{
+	char *summary = bgv_finding_summary(finding);
+	char *advice = bgv_finding_advice(finding, false);
+
+	ereport(LOG_SERVER_ONLY,
+			errmsg("bgverify finding " INT64_FORMAT
+				   " stays open, though its damage no longer shows: %s",
+				   finding->id, summary),
+			errhint("%s", advice), errhidestmt(true));
+	pfree(summary);
+	pfree(advice);
+}
+
 void
 bgv_log_closing(const BgvFinding *finding)
 {

@@ -8,6 +8,7 @@
 #include "state/finding.h"
 
 extern void bgv_log_opening(const BgvFinding *finding);
+extern void bgv_log_hiding(const BgvFinding *finding);
 extern void bgv_log_closing(const BgvFinding *finding);
 
 #endif

@@ -5,7 +5,6 @@
  */
 #include "postgres.h"
 
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -16,8 +15,8 @@
 #include "io/ownfile.h"
 #include "state/codec.h"
 #include "state/evidence.h"
-#include "state/ledger.h"
 #include "state/statefile.h"
+#include "state/strictreads.h"
 #include "text.h"
 
 #define STATE_PATH BGV_DIRECTORY "/state"
@@ -35,24 +34,13 @@ allocate_state(void)
 	return memory;
 }
 
-/* No copy has the same, and pg_rewind brings in the other node's. */
-static uint32
-directory_identity(void)
-{
-	BlockNumber blocks;
-	uint32 identity;
-
-	(void) MakePGDirectory(BGV_DIRECTORY);
-	(void) bgv_stat_file(AT_FDCWD, BGV_DIRECTORY, &blocks, &identity);
-	return identity;
-}
-
+/* The ledger stays: it knows by itself what holds for this node. */
 static void
 start_afresh(void)
 {
 	bgv_clock_start((BgvClockReading){0});
 	bgv_passes_start_afresh();
-	unlink(BGV_LEDGER_PATH);
+
 	bgv_evidence_discard_all();
 }
 
@@ -97,7 +85,7 @@ bgv_statefile_load(void)
 			report_damage(fault);
 		start_afresh();
 	}
-	else if (state->identity != directory_identity() ||
+	else if (state->identity != bgv_own_directory_identity() ||
 			 access(BACKUP_LABEL_FILE, F_OK) == 0)
 	{
 		ereport(
@@ -121,7 +109,7 @@ collect(BgvSavedState *state)
 {
 	int cursor = 0;
 
-	state->identity = directory_identity();
+	state->identity = bgv_own_directory_identity();
 
 	bgv_passes_copy(&state->passes);
 	state->suspect_count =
@@ -130,6 +118,10 @@ collect(BgvSavedState *state)
 		   bgv_store_next(&cursor, NULL, NULL,
 						  &state->findings[state->finding_count]))
 		state->finding_count++;
+
+	/* The note of a lenient read is lost with shared memory. */
+	for (int i = 0; i < state->finding_count && !bgv_reads_were_strict(); i++)
+		state->findings[i].exposed = true;
 	state->last_finding_id = bgv_store_counts().last_id;
 
 	bgv_outbox_copy(&state->outbox);

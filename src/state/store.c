@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "utils/timestamp.h"
 
 #include "state/changes.h"
@@ -259,6 +260,7 @@ refresh(BgvFinding *target, const BgvFinding *seen, BlockNumber first,
 		BlockNumber last)
 {
 	unlist(target);
+	target->fork = seen->fork;
 	bgv_finding_set_blocks(target, first, last);
 	list_as_open(target);
 	if (OidIsValid(seen->names.relid))
@@ -277,10 +279,18 @@ merge(BgvFinding *target, const BgvFinding *seen)
 		target->acknowledged_at = 0;
 	target->has_gaps |=
 		seen->has_gaps || !reaches(target, seen) || !reaches(seen, target);
-	target->buffer_lost |= seen->buffer_lost;
+	target->fate = seen->fate == BGV_FATE_ON_DISK ? seen->fate : target->fate;
+	target->wal_end = Min(target->wal_end, seen->wal_end);
+	target->redo = Min(target->redo, seen->redo);
+	if (!TransactionIdIsValid(seen->horizon) ||
+		TransactionIdPrecedes(seen->horizon, target->horizon))
+		target->horizon = seen->horizon;
 	target->stale_lsn = Max(target->stale_lsn, seen->stale_lsn);
-	if (whole || seen->copy == BGV_COPY_NONE)
-		target->copy = seen->copy;
+	target->had_copy &= seen->had_copy;
+	target->exposed |= seen->exposed;
+	bgv_landmarks_merge(&target->landmarks, &seen->landmarks);
+	target->copy =
+		whole ? seen->copy : bgv_combine_copies(target->copy, seen->copy);
 	if (whole)
 		BGV_COPY_TEXT(target->detail, seen->detail);
 	refresh(target, seen, Min(target->first, seen->first),
@@ -364,21 +374,62 @@ bgv_store_record(BgvFinding *finding)
 
 /*
  * Stores the result of rechecking a copy of an open finding.  If damage was
- * added to the finding meanwhile, its blocks stay as they are.
+ * added to the finding meanwhile, it stays as it is.
  */
 void
 bgv_store_update(const BgvFinding *finding)
 {
 	BgvFinding *target = bgv_store_begin_edit(finding->id);
+	bool has_new_fate = false;
 
 	if (target != NULL && bgv_finding_is_open(target) &&
 		target->version == finding->version)
 	{
+		has_new_fate = target->fate == BGV_FATE_ON_DISK &&
+					   finding->fate != BGV_FATE_ON_DISK;
+		target->fate = finding->fate;
 		target->copy = finding->copy;
-		target->buffer_lost = finding->buffer_lost;
+		target->had_copy |= finding->copy != BGV_COPY_NONE;
+		target->landmarks = finding->landmarks;
 		refresh(target, finding, finding->first, finding->last);
 	}
 	bgv_store_end_edit(target, false);
+	if (has_new_fate)
+		bgv_log_hiding(finding);
+}
+
+/* Gives an open finding, and this copy of it, its relation's present names. */
+void
+bgv_store_rename(BgvFinding *finding, const BgvNames *names)
+{
+	BgvFinding *target;
+
+	if (memcmp(&finding->names, names, sizeof(*names)) == 0)
+		return;
+	finding->names = *names;
+	target = bgv_store_begin_edit(finding->id);
+	if (target != NULL)
+	{
+		finding->version += target->version == finding->version;
+		target->names = *names;
+	}
+	bgv_store_end_edit(target, true);
+}
+
+/* Turning checksums on or off lets every bad checksum pass, with no new LSN. */
+void
+bgv_store_expose_all(void)
+{
+	LWLockAcquire(lock, LW_EXCLUSIVE);
+	for (int place = 0; place < store->open_count; place++)
+	{
+		if (open_at(place)->kind != BGV_KIND_CHECKSUM)
+			continue;
+		open_at(place)->exposed = true;
+		open_at(place)->redo = InvalidXLogRecPtr;
+	}
+	LWLockRelease(lock);
+	bgv_state_changed();
 }
 
 /* "judged" is a copy.  Damage that has joined it since keeps it open. */
@@ -525,6 +576,69 @@ bgv_store_covers(const BgvFork *fork, BgvKind kind, BlockNumber block)
 	}
 	LWLockRelease(lock);
 	return covered;
+}
+
+/* Marks the blocks that findings of one group hold.  Returns the next place. */
+static int
+mark_covered(int place, BlockNumber first, int count, int64 except_id,
+			 bool *covered)
+{
+	BgvFinding probe = *open_at(place);
+	const BgvFinding *finding;
+	int end;
+
+	/* A finding of a whole file comes last in its group. */
+	probe.first = InvalidBlockNumber;
+	end = place_after(&probe);
+	if (!bgv_sources[probe.source].about_pages)
+		return end;
+	if (!BlockNumberIsValid(open_at(end - 1)->first) &&
+		open_at(end - 1)->id != except_id && first < RELSEG_SIZE)
+		memset(covered, true, count);
+
+	probe.first = first + count - 1;
+	for (place = place_after(&probe) - 1;
+		 (finding = same_group_at(place, &probe)) != NULL &&
+		 finding->last >= first;
+		 place--)
+	{
+		for (BlockNumber block = Max(finding->first, first);
+			 block <= Min(finding->last, probe.first); block++)
+			covered[block - first] |= finding->id != except_id;
+	}
+	return end;
+}
+
+/*
+ * Which of these blocks, all of one segment, are part of an open finding of
+ * bad or lost pages?  Returns true if any is.  Takes no lock if none is open.
+ */
+bool
+bgv_store_covered(const BgvFork *fork, BlockNumber first, int count,
+				  int64 except_id, bool *covered)
+{
+	BgvFinding probe = {.fork = *fork};
+	int place;
+
+	memset(covered, false, count);
+	if (bgv_store_is_empty())
+		return false;
+	LWLockAcquire(lock, LW_SHARED);
+	place = place_after(&probe);
+	while (place > 0 && bgv_fork_compare(&open_at(place - 1)->fork, fork) == 0)
+		place--;
+	while (place < store->open_count &&
+		   bgv_fork_compare(&open_at(place)->fork, fork) == 0)
+		place = mark_covered(place, first, count, except_id, covered);
+	LWLockRelease(lock);
+	return memchr(covered, true, count) != NULL;
+}
+
+/* Is no finding open?  Takes no lock. */
+bool
+bgv_store_is_empty(void)
+{
+	return *(volatile int *) &store->open_count == 0;
 }
 
 /*

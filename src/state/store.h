@@ -35,6 +35,8 @@ extern BgvFindingCounts bgv_store_counts(void);
 
 extern bool bgv_store_record(BgvFinding *finding);
 extern void bgv_store_update(const BgvFinding *finding);
+extern void bgv_store_rename(BgvFinding *finding, const BgvNames *names);
+extern void bgv_store_expose_all(void);
 extern void bgv_store_close(const BgvFinding *judged, BgvClosedReason reason);
 extern void bgv_store_close_unseen(BgvSource source, const BgvFork *fork,
 								   BgvSighting since);
@@ -51,6 +53,10 @@ extern bool bgv_store_next_in(int *cursor, Oid database, Oid relid,
 							  BgvFinding *finding);
 extern bool bgv_store_covers(const BgvFork *fork, BgvKind kind,
 							 BlockNumber block);
+
+extern bool bgv_store_covered(const BgvFork *fork, BlockNumber first, int count,
+							  int64 except_id, bool *covered);
+extern bool bgv_store_is_empty(void);
 
 extern BgvFinding *bgv_store_begin_edit(int64 id);
 extern void bgv_store_end_edit(BgvFinding *finding, bool users_see_it);

@@ -5,6 +5,7 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "utils/timestamp.h"
 
 #include "io/walposition.h"
@@ -147,6 +148,8 @@ bgv_suspects_add(BgvSuspects *queue, const BgvSuspect *suspect)
 		joined.first = Min(joined.first, other->first);
 		joined.last = Max(joined.last, other->last);
 		joined.seen_lsn = Min(joined.seen_lsn, other->seen_lsn);
+		if (TransactionIdPrecedes(other->horizon, joined.horizon))
+			joined.horizon = other->horizon;
 		joined.raised_at = Min(joined.raised_at, other->raised_at);
 		remove_at(queue, i);
 	}

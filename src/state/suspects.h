@@ -54,7 +54,7 @@ typedef struct BgvSuspect
 
 	BgvHoldup holdup;
 	XLogRecPtr dirty_at;   /* for BGV_HOLDUP_CHECKPOINT */
-	TransactionId horizon; /* for an orphan */
+	TransactionId horizon; /* for an orphan, or to go with seen_lsn */
 	BgvSteadyTime raised_at;
 	BgvSteadyTime not_before;
 } BgvSuspect;

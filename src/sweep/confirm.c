@@ -35,15 +35,37 @@ typedef struct Watch
 	pg_crc32c crc;
 } Watch;
 
-/* Applies the rules that need nothing but the page and the end of WAL. */
+/* For the states that can be damage. */
+const BgvKind bgv_kind_of_state[] = {
+	[BGV_PAGE_ZERO] = BGV_KIND_ZEROED_PAGE,
+	[BGV_PAGE_BAD_CHECKSUM] = BGV_KIND_CHECKSUM,
+	[BGV_PAGE_BAD_HEADER] = BGV_KIND_HEADER,
+	[BGV_PAGE_BAD_STRUCTURE] = BGV_KIND_STRUCTURE,
+	[BGV_PAGE_FUTURE_LSN] = BGV_KIND_FUTURE_LSN,
+	[BGV_PAGE_STALE] = BGV_KIND_LOST_WRITE,
+	[BGV_PAGE_CHANGED] = BGV_KIND_FINGERPRINT,
+	[BGV_PAGE_UNREADABLE] = BGV_KIND_READ_ERROR,
+	[BGV_PAGE_UNREAD] = BGV_KIND_READ_ERROR,
+};
+
+/*
+ * Applies the rules that need nothing but the page, the end of WAL and the
+ * witness.  If there is one, fills "prints".
+ */
 void
-bgv_judge_chunk(BgvChunk *chunk, const BgvRules *rules)
+bgv_judge_chunk(BgvChunk *chunk, const BgvRules *rules,
+				const BgvWitness *witness, BgvFingerprint *prints)
 {
 	static XLogRecPtr wal_end;
 	BgvLayout layout = bgv_layout_of(rules, &chunk->fork);
 
-	bgv_judge_pages(chunk->pages, chunk->first, chunk->count,
-					DataChecksumsEnabled(), layout, chunk->states);
+	if (witness != NULL)
+		bgv_judge_witnessed_pages(chunk->pages, chunk->first, chunk->count,
+								  DataChecksumsEnabled(), layout, witness,
+								  chunk->states, prints);
+	else
+		bgv_judge_pages(chunk->pages, chunk->first, chunk->count,
+						DataChecksumsEnabled(), layout, chunk->states);
 	for (int i = 0; i < chunk->count && rules->logged; i++)
 	{
 		const char *page = bgv_nth_page(chunk->pages, i);
@@ -58,26 +80,12 @@ bgv_judge_chunk(BgvChunk *chunk, const BgvRules *rules)
 	}
 }
 
-BgvKind
-bgv_kind_of_state(BgvPageState state)
+/* How many blocks from first to last one question can be about. */
+int
+bgv_question_limit(BlockNumber first, BlockNumber last)
 {
-	switch (state)
-	{
-		case BGV_PAGE_ZERO:
-			return BGV_KIND_ZEROED_PAGE;
-		case BGV_PAGE_BAD_CHECKSUM:
-			return BGV_KIND_CHECKSUM;
-		case BGV_PAGE_BAD_HEADER:
-			return BGV_KIND_HEADER;
-		case BGV_PAGE_BAD_STRUCTURE:
-			return BGV_KIND_STRUCTURE;
-		case BGV_PAGE_FUTURE_LSN:
-			return BGV_KIND_FUTURE_LSN;
-		case BGV_PAGE_STALE:
-			return BGV_KIND_LOST_WRITE;
-		default:
-			return BGV_KIND_READ_ERROR;
-	}
+	return Min(bgv_chunk_limit(first, last),
+			   BGV_GROUP_PAGES - bgv_place_in_group(first));
 }
 
 static void
@@ -124,6 +132,7 @@ bgv_confirm(const BgvFork *fork, BlockNumber first, int count,
 	static char *pages;
 	BgvChunk *chunk = &answer->chunk;
 	Watch watches[BGV_CHUNK_PAGES];
+	BgvFingerprint prints[BGV_CHUNK_PAGES];
 	bool settled = false;
 
 	if (pages == NULL)
@@ -148,14 +157,14 @@ bgv_confirm(const BgvFork *fork, BlockNumber first, int count,
 		}
 		CHECK_FOR_INTERRUPTS();
 		bgv_chunk_read_part(chunk, 0, count, question->mode);
-		bgv_judge_chunk(chunk, &question->rules);
+		bgv_judge_chunk(chunk, &question->rules, question->witness, prints);
 		settled = true;
 		for (int i = 0; i < count; i++)
 		{
 			Watch *watch = &watches[i];
 
 			if (watch->pending && watch->have_buffer &&
-				chunk->states[i] == BGV_PAGE_SOUND &&
+				bgv_state_is_well_formed(chunk->states[i]) &&
 				bgv_page_is_stale(bgv_nth_page(pages, i),
 								  bgv_nth_page(pages, BGV_CHUNK_PAGES + i),
 								  first + i, question->rules.layout))
@@ -171,13 +180,13 @@ bgv_confirm(const BgvFork *fork, BlockNumber first, int count,
 
 	for (int i = 0; i < count; i++)
 	{
+		answer->is_stable[i] = watches[i].identical >= IDENTICAL_READS;
 		if (!watches[i].pending)
 			answer->verdicts[i] = BGV_DISMISSED;
 		else if (watches[i].dirty)
 			answer->verdicts[i] = BGV_AWAITS_WRITE;
 		else
-			answer->verdicts[i] = watches[i].identical >= IDENTICAL_READS
-									  ? BGV_CONFIRMED
-									  : BGV_UNDECIDED;
+			answer->verdicts[i] =
+				answer->is_stable[i] ? BGV_CONFIRMED : BGV_UNDECIDED;
 	}
 }

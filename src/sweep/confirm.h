@@ -28,6 +28,7 @@ typedef struct BgvQuestion
 	BgvRules rules;
 	uint32 states; /* the ones to confirm */
 	BgvReadMode mode;
+	const BgvWitness *witness; /* of their group, or NULL */
 
 	/* A checkpoint has passed since these pages were seen bad and dirty. */
 	bool were_written;
@@ -37,10 +38,14 @@ typedef struct BgvAnswer
 {
 	BgvChunk chunk; /* the last read */
 	BgvVerdict verdicts[BGV_CHUNK_PAGES];
+	bool is_stable[BGV_CHUNK_PAGES]; /* that is what is on disk */
 } BgvAnswer;
 
-extern void bgv_judge_chunk(BgvChunk *chunk, const BgvRules *rules);
-extern BgvKind bgv_kind_of_state(BgvPageState state);
+extern const BgvKind bgv_kind_of_state[BGV_PAGE_STATES];
+
+extern int bgv_question_limit(BlockNumber first, BlockNumber last);
+extern void bgv_judge_chunk(BgvChunk *chunk, const BgvRules *rules,
+							const BgvWitness *witness, BgvFingerprint *prints);
 extern void bgv_confirm(const BgvFork *fork, BlockNumber first, int count,
 						const BgvQuestion *question, BgvAnswer *answer);
 
@@ -48,6 +53,20 @@ static inline BgvLayout
 bgv_layout_of(const BgvRules *rules, const BgvFork *fork)
 {
 	return fork->fork == MAIN_FORKNUM ? rules->layout : BGV_LAYOUT_UNKNOWN;
+}
+
+static inline bool
+bgv_state_was_read(BgvPageState state)
+{
+	return state != BGV_PAGE_UNREADABLE && state != BGV_PAGE_ABSENT &&
+		   state != BGV_PAGE_UNREAD;
+}
+
+/* Does such a page pass all the rules that need nothing but the page? */
+static inline bool
+bgv_state_is_well_formed(BgvPageState state)
+{
+	return state == BGV_PAGE_SOUND || state == BGV_PAGE_CHANGED;
 }
 
 static inline bool

@@ -6,10 +6,46 @@
  */
 #include "postgres.h"
 
+#include "storage/procarray.h"
 #include "utils/timestamp.h"
 
 #include "io/walposition.h"
+#include "state/fingerprints.h"
 #include "sweep/plan.h"
+
+/*
+ * Adds the files of the cluster, or of one relation, that have witnesses and
+ * do not exist.  A pass thus keeps those for as long as the catalog needs them.
+ */
+void
+bgv_list_missing_files(BgvListing *listing, const BgvFork *relation)
+{
+	int present = listing->count;
+	int next = 0;
+	BgvLedgerRecord record;
+	BgvLedger ledger;
+
+	bgv_ledger_open(&ledger,
+					&(BgvSegment){relation != NULL ? *relation : (BgvFork){0}});
+	while (
+		bgv_ledger_next(&ledger, &record) &&
+		(relation == NULL || bgv_same_relation(&record.segment.fork, relation)))
+	{
+		int order = 1;
+
+		while (next < present &&
+			   (order = bgv_segment_compare(&listing->segments[next],
+											&record.segment)) < 0)
+			next++;
+		if (order != 0 && record.witnessed > 0)
+			bgv_listing_add(listing, &(BgvSegment){record.segment.fork,
+												   record.segment.segno});
+	}
+	bgv_ledger_close(&ledger);
+	if (listing->count > present)
+		qsort(listing->segments, listing->count, sizeof(BgvSegment),
+			  bgv_segment_compare);
+}
 
 Size
 bgv_plan_size(const BgvListing *listing)
@@ -26,12 +62,16 @@ holds_segment(const BgvPlan *plan, int file, const BgvFork *fork, uint32 segno)
 		   bgv_fork_compare(bgv_plan_fork(plan, file), fork) == 0;
 }
 
+/* A new file of the same name may be another relation's, with reused numbers.
+ */
 static void
 adopt_record(BgvPlanFile *file, const BgvLedgerRecord *record)
 {
 	BgvSegment now = file->known.segment;
 
-	if (record->segment.identity != now.identity)
+	file->identity_unproven = now.identity == BGV_ANY_IDENTITY ||
+							  record->segment.identity == BGV_ANY_IDENTITY;
+	if (record->segment.identity != now.identity && !file->identity_unproven)
 		return;
 	file->known = *record;
 	file->known.segment = now;
@@ -41,7 +81,6 @@ static void
 join_ledger(BgvPlan *plan)
 {
 	const BgvFork *last = bgv_plan_fork(plan, plan->count - 1);
-	BgvPlanFile *first_segment = NULL;
 	BgvLedgerRecord record;
 	BgvLedger ledger;
 	int next = 0;
@@ -50,34 +89,29 @@ join_ledger(BgvPlan *plan)
 	while (bgv_ledger_next(&ledger, &record) &&
 		   bgv_fork_compare(&record.segment.fork, last) <= 0)
 	{
-		/* The data was put back to an earlier time, and the ledger was not. */
-		if (record.lsn > plan->lsn)
-			continue;
 		while (next < plan->count &&
 			   bgv_segment_compare(&plan->files[next].known.segment,
 								   &record.segment) < 0)
 			next++;
 		if (holds_segment(plan, next, &record.segment.fork,
 						  record.segment.segno))
-		{
 			adopt_record(&plan->files[next], &record);
-			if (record.segment.segno == 0)
-				first_segment = &plan->files[next];
-		}
-
-		/* This also counts segments that have vanished. */
-		if (first_segment != NULL && record.seen.end > 0 &&
-			record.relid == first_segment->known.relid &&
-			bgv_fork_compare(&first_segment->known.segment.fork,
-							 &record.segment.fork) == 0)
-		{
-			first_segment->known_end =
-				bgv_segment_start(&record.segment) + record.seen.end;
-			first_segment->known.lsn =
-				Min(first_segment->known.lsn, record.lsn);
-		}
 	}
 	bgv_ledger_close(&ledger);
+	plan->generation = ledger.header.generation;
+	plan->newest_lsn = Max(plan->lsn, ledger.header.position);
+	plan->met_damage = ledger.is_damaged;
+}
+
+static FullTransactionId
+oldest_running_transaction(void)
+{
+	TransactionId oldest = GetOldestTransactionIdConsideredRunning();
+	FullTransactionId next = ReadNextFullTransactionId();
+
+	return FullTransactionIdFromU64(
+		U64FromFullTransactionId(next) -
+		(uint32) (XidFromFullTransactionId(next) - oldest));
 }
 
 /* The listing must be in order.  Files left out keep their ledger records. */
@@ -88,6 +122,7 @@ bgv_plan_init(BgvPlan *plan, const BgvListing *listing, BgvLeaveOut leave_out)
 
 	memset(plan, 0, bgv_plan_size(listing));
 	plan->lsn = bgv_wal_redo();
+	plan->horizon = oldest_running_transaction();
 	plan->count = listing->count;
 	pg_atomic_init_u64(&plan->cursor, 0);
 	for (int i = 0; i < BGV_MAX_READERS; i++)
@@ -198,37 +233,90 @@ bgv_plan_take_tally(BgvPlan *plan)
 	return tally;
 }
 
+/* Its readers have finished, so nothing else touches the file. */
+static void
+enter_results(const BgvPlan *plan, BgvPlanFile *file, TimestampTz now)
+{
+	BgvLedgerRecord *known = &file->known;
+	BlockNumber blocks = Min(known->segment.blocks, known->capacity);
+
+	file->in_ledger = true;
+	if (!bgv_plan_is_missing(file))
+		known->verified_at = now;
+	if (!bgv_plan_has_fingerprints(file))
+		return;
+	known->data_end =
+		Min(Max(known->data_end, file->data_end), known->capacity);
+	if (file->position < plan->start || file->write_failed)
+		return;
+	known->witnessed = Max(known->witnessed, blocks);
+	if (!file->lacks_tail)
+		known->data_end = Min(file->data_end, blocks);
+}
+
+/* A database that exists, but whose catalog has claimed none of its files. */
+static bool
+is_unsurveyed(const BgvPlan *plan, Oid database)
+{
+	bool has_files = false;
+
+	for (int i = bgv_plan_find(plan, &(BgvFork){.database = database}, 0);
+		 i < plan->count && bgv_plan_fork(plan, i)->database == database; i++)
+	{
+		if (OidIsValid(plan->files[i].relid))
+			return false;
+		has_files |= !bgv_plan_is_missing(&plan->files[i]);
+	}
+	return has_files;
+}
+
 /* Returns 0 or an errno. */
 int
 bgv_plan_save_ledger(BgvPlan *plan)
 {
 	uint64 done = bgv_plan_done(plan);
 	TimestampTz now = GetCurrentTimestamp();
+	bool keep_missing = false;
 	BgvReplacement replacement;
+	XLogRecPtr newest_lsn;
+	bool needs_sync;
+	int error;
 
-	bgv_ledger_begin(&replacement);
+	SpinLockAcquire(&plan->mutex);
+	newest_lsn = plan->newest_lsn;
+	needs_sync = plan->needs_sync;
+	plan->needs_sync = false;
+	SpinLockRelease(&plan->mutex);
+
+	/* Otherwise a crash could make the fingerprints seem damaged. */
+	error = needs_sync ? bgv_fingerprints_sync(plan->generation) : 0;
+	bgv_fingerprints_close();
+	if (error != 0)
+		plan->write_error = error;
+
+	bgv_ledger_begin(&replacement, plan->generation, newest_lsn);
 	for (BgvPlanFile *file = plan->files; file < plan->files + plan->count;
 		 file++)
 	{
+		Oid database = file->known.segment.fork.database;
 		BgvLedgerRecord record;
 
-		/* Its readers have finished, so nothing else touches the file. */
+		if (file == plan->files ||
+			file[-1].known.segment.fork.database != database)
+			keep_missing = is_unsurveyed(plan, database);
+		if (bgv_plan_is_missing(file) && !OidIsValid(file->relid) &&
+			!keep_missing)
+			continue;
 		if (!file->left_out && !file->in_ledger && file[1].position <= done &&
 			(file[1].position > plan->start || plan->start == 0))
-		{
-			file->in_ledger = true;
-			file->known.verified_at = now;
-
-			/* Knowledge of a part, or of no known relation, is of no use. */
-			if (file->position >= plan->start && OidIsValid(file->relid))
-			{
-				file->known.seen = file->seen;
-				file->known.lsn = plan->lsn;
-				file->known.relid = file->relid;
-			}
-		}
+			enter_results(plan, file, now);
 		record = file->known;
+		if (file->identity_unproven)
+			record.segment.identity = BGV_ANY_IDENTITY;
 		bgv_ledger_append(&replacement, &record);
 	}
-	return bgv_replace_end(&replacement);
+	error = bgv_replace_end(&replacement);
+	if (error == 0)
+		bgv_fingerprints_remove(plan->generation + 1);
+	return error;
 }

@@ -16,19 +16,22 @@
 
 typedef struct BgvPlanFile
 {
-	/* Its name and size now, and what an earlier pass saw of it. */
+	/* Its name and size now, and what earlier passes know of it. */
 	BgvLedgerRecord known;
 
-	uint64 position; /* blocks to read before this file */
-	BgvSeen seen;	 /* by this pass */
-
-	/* For a first segment: how far the whole fork's data once reached. */
-	BlockNumber known_end;
+	uint64 position;	  /* blocks to read before this file */
+	BlockNumber data_end; /* as this pass finds it */
 
 	Oid relid; /* its committed owner, once the catalog has said */
 	BgvRules rules;
 	bool left_out;
 	bool in_ledger; /* "known" now holds what this pass saw */
+
+	/* Only its name ties "known" to it, so its owner must be the same. */
+	bool identity_unproven;
+
+	bool lacks_tail;   /* what is known of blocks past its end must be kept */
+	bool write_failed; /* some of its fingerprints were not stored */
 } BgvPlanFile;
 
 typedef struct BgvTally
@@ -43,14 +46,23 @@ typedef struct BgvTally
 typedef struct BgvPlan
 {
 	XLogRecPtr lsn; /* a checkpoint's redo pointer from before any read */
-	uint64 start;	/* where this run of the pass began */
-	pg_atomic_uint64 cursor; /* the first block that nobody has claimed */
+	FullTransactionId horizon; /* the oldest that was running then */
+	uint64 start;			   /* where this run of the pass began */
+	pg_atomic_uint64 cursor;   /* the first block that nobody has claimed */
 
 	/* For each reader, a position at or before all that it has in hand. */
 	pg_atomic_uint64 claimed[BGV_MAX_READERS];
 
-	slock_t mutex; /* for the tally and each file's "seen" */
+	uint32 generation; /* of the fingerprint file */
+	bool may_write;	   /* a session's plan only compares */
+
+	slock_t mutex; /* for the following, and what readers note in a file */
 	BgvTally tally;
+	XLogRecPtr newest_lsn; /* of all that the fingerprints tell of */
+	bool needs_sync;
+	bool met_damage; /* in the ledger or the fingerprints */
+	int write_error;
+
 	volatile bool closed; /* readers should stop */
 	bool shared_surveyed; /* the shared catalogs have their rules */
 	int count;
@@ -61,6 +73,8 @@ typedef struct BgvPlan
 
 typedef bool (*BgvLeaveOut)(const BgvSegment *segment);
 
+extern void bgv_list_missing_files(BgvListing *listing,
+								   const BgvFork *relation);
 extern Size bgv_plan_size(const BgvListing *listing);
 extern void bgv_plan_init(BgvPlan *plan, const BgvListing *listing,
 						  BgvLeaveOut leave_out);
@@ -92,12 +106,19 @@ bgv_plan_block(const BgvPlanFile *file, uint64 position)
 		   (BlockNumber) (position - file->position);
 }
 
-/* Does "known" describe this very relation? */
+/* The ledger has witnesses of this file, which does not exist. */
 static inline bool
-bgv_plan_has_history(const BgvPlanFile *file)
+bgv_plan_is_missing(const BgvPlanFile *file)
 {
-	return file->rules.logged && file->known.relid == file->relid &&
-		   file->known.segment.fork.fork == MAIN_FORKNUM;
+	return file->known.segment.blocks == 0 &&
+		   file->known.segment.identity == BGV_ANY_IDENTITY;
+}
+
+/* Every change to such a file's pages is logged, and its owner is committed. */
+static inline bool
+bgv_plan_has_fingerprints(const BgvPlanFile *file)
+{
+	return file->rules.logged && file->known.segment.fork.fork == MAIN_FORKNUM;
 }
 
 #endif

@@ -4,18 +4,20 @@
  *	  reader, and in a session that calls verify_relation().
  *
  * Readers take turns at one cursor, so they split a large file and a run of
- * small ones alike, and the pass has a single position to resume from.
+ * small ones alike, and the pass has a single position to resume from.  A
+ * claim is one group of fingerprints, so that no two readers write the same.
  */
 #include "postgres.h"
 
 #include "io/pipeline.h"
+#include "state/fingerprints.h"
 #include "sweep/scan.h"
 
 static void
 announce_oldest_claim(BgvScan *scan, uint64 otherwise)
 {
 	const BgvRead *oldest = bgv_pipeline_oldest();
-	uint64 position = otherwise;
+	uint64 position = scan->next < scan->end ? scan->next : otherwise;
 
 	if (oldest != NULL)
 		position = scan->plan->files[oldest->file].position +
@@ -24,17 +26,18 @@ announce_oldest_claim(BgvScan *scan, uint64 otherwise)
 	pg_atomic_write_u64(&scan->plan->claimed[scan->reader], position);
 }
 
-/* Starts a read of at most this many pages, unless all are claimed. */
+/* Returns false if all are claimed. */
 static bool
-claim_chunk(BgvScan *scan, int allowance)
+claim_group(BgvScan *scan)
 {
 	BgvPlan *plan = scan->plan;
 	uint64 position = pg_atomic_read_u64(&plan->cursor);
-	const BgvPlanFile *file;
-	int count;
+	uint64 end;
 
 	do
 	{
+		const BgvPlanFile *file;
+
 		announce_oldest_claim(
 			scan, position < bgv_plan_end(plan) ? position : BGV_NO_POSITION);
 		if (position >= bgv_plan_end(plan))
@@ -42,14 +45,36 @@ claim_chunk(BgvScan *scan, int allowance)
 		while (plan->files[scan->file + 1].position <= position)
 			scan->file++;
 		file = &plan->files[scan->file];
-		count = (int) Min(file[1].position - position,
-						  (uint64) Min(allowance, BGV_CHUNK_PAGES));
-	} while (!pg_atomic_compare_exchange_u64(&plan->cursor, &position,
-											 position + count));
+		end = Min(file[1].position,
+				  position + BGV_GROUP_PAGES -
+					  bgv_place_in_group(bgv_plan_block(file, position)));
+	} while (!pg_atomic_compare_exchange_u64(&plan->cursor, &position, end));
+	scan->next = position;
+	scan->end = end;
+	return true;
+}
 
-	bgv_budget_charge(scan->budget, count + (position == file->position));
-	bgv_pipeline_add(&file->known.segment.fork, bgv_plan_block(file, position),
-					 count, scan->file);
+/*
+ * Starts the next read, if the budget has anything left.  To split a group
+ * for the last of the budget would cost a read; the sleep grows instead.
+ */
+static bool
+start_read(BgvScan *scan)
+{
+	int allowance = bgv_budget_allowance(scan->budget);
+	const BgvPlanFile *file;
+	int count;
+
+	if (allowance == 0 || (scan->next == scan->end && !claim_group(scan)))
+		return false;
+	file = &scan->plan->files[scan->file];
+	count = (int) Min(scan->end - scan->next, BGV_CHUNK_PAGES);
+	if (bgv_settings.cost_limit < count)
+		count = Min(count, allowance);
+	bgv_budget_charge(scan->budget, count + (scan->next == file->position));
+	bgv_pipeline_add(&file->known.segment.fork,
+					 bgv_plan_block(file, scan->next), count, scan->file);
+	scan->next += count;
 	return true;
 }
 
@@ -74,15 +99,12 @@ bgv_scan_step(BgvScan *scan)
 	bool refill = bgv_pipeline_wants_more();
 
 	while (refill && bgv_pipeline_has_room())
-	{
-		int allowance = bgv_budget_allowance(scan->budget);
-
-		refill = allowance > 0 && claim_chunk(scan, allowance);
-	}
+		refill = start_read(scan);
 	if (bgv_pipeline_oldest() != NULL)
 		check_oldest(scan);
-	else if (pg_atomic_read_u64(&scan->plan->cursor) >=
-			 bgv_plan_end(scan->plan))
+	else if (scan->next == scan->end &&
+			 pg_atomic_read_u64(&scan->plan->cursor) >=
+				 bgv_plan_end(scan->plan))
 		return false;
 	else
 		bgv_budget_sleep(scan->budget);
@@ -95,4 +117,13 @@ bgv_scan_drain(BgvScan *scan)
 {
 	while (bgv_pipeline_oldest() != NULL)
 		check_oldest(scan);
+	bgv_fingerprints_close();
+}
+
+/* Lets go of all that a scan holds, after an error too. */
+void
+bgv_scan_discard(void)
+{
+	bgv_pipeline_discard();
+	bgv_fingerprints_close();
 }

@@ -9,10 +9,13 @@
 #include "utils/timestamp.h"
 
 #include "io/buffers.h"
+#include "io/walposition.h"
 #include "page/mask.h"
 #include "page/vismap.h"
 #include "state/store.h"
+#include "sweep/extents.h"
 #include "sweep/scan.h"
+#include "sweep/truncation.h"
 
 /* A run that reaches the edge of its chunk waits this long for its rest. */
 #define GROWTH_PAUSE_MS 1000
@@ -20,10 +23,25 @@
 typedef enum Mark
 {
 	HEALTHY,
+	EXCUSED, /* no suspect, but this read of it is no witness either */
 	BAD,
 	ZERO,
 	ZERO_WITH_HISTORY
 } Mark;
+
+typedef struct Screening
+{
+	BgvScan *scan;
+	BgvPlanFile *file;
+	BgvChunk *chunk;
+	const BgvWitness *witness; /* NULL if the file has no fingerprints */
+	Mark marks[BGV_CHUNK_PAGES];
+	BgvFingerprint prints[BGV_CHUNK_PAGES];
+
+	/* The blocks that open findings are about, looked up when first needed. */
+	bool has_covered;
+	bool covered[BGV_CHUNK_PAGES];
+} Screening;
 
 /* Adjacent pages of a chunk that have the same mark. */
 typedef struct Run
@@ -55,53 +73,101 @@ map_marks(MapPage *map, const BgvFork *heap, BlockNumber block)
 	return map->sound && bgv_vm_is_set(map->page.data, block);
 }
 
-static void
-mark_pages(BgvScan *scan, const BgvPlanFile *file, BgvChunk *chunk, Mark *marks)
+static bool
+is_covered(Screening *screening, int page)
 {
-	bool main_fork = chunk->fork.fork == MAIN_FORKNUM;
+	const BgvChunk *chunk = screening->chunk;
+
+	if (!screening->has_covered)
+		(void) bgv_store_covered(&chunk->fork, chunk->first, chunk->count, 0,
+								 screening->covered);
+	screening->has_covered = true;
+	return screening->covered[page];
+}
+
+/* Open findings are looked after by the recheck. */
+static bool
+is_known(Screening *screening, int page)
+{
+	const BgvChunk *chunk = screening->chunk;
+	BgvKind kind = bgv_kind_of_state[chunk->states[page]];
+
+	return bgv_kinds[kind].follows_from_others
+			   ? is_covered(screening, page)
+			   : bgv_store_covers(&chunk->fork, kind, chunk->first + page);
+}
+
+/* "later_is_lost" tells of the next block: truncation would have taken that. */
+static Mark
+mark_zero_page(Screening *screening, BlockNumber block, const char *buffer,
+			   MapPage *map, bool later_is_lost)
+{
+	const BgvRules *rules = &screening->file->rules;
+	const BgvFork *fork = &screening->chunk->fork;
+
+	if (later_is_lost
+			? bgv_print_has(bgv_witness_print(screening->witness, block),
+							BGV_PRINT_HAS_DATA)
+			: bgv_witness_proves_loss(screening->witness, fork, rules, block)
+					  .reason != NULL)
+		return ZERO_WITH_HISTORY;
+	if ((block == 0 && rules->never_empty) ||
+		(buffer != NULL && !bgv_page_is_blank(buffer)) ||
+		(rules->layout == BGV_LAYOUT_HEAP && map_marks(map, fork, block)))
+		return ZERO;
+	return HEALTHY;
+}
+
+static void
+mark_pages(Screening *screening)
+{
+	const BgvPlanFile *file = screening->file;
+	BgvScan *scan = screening->scan;
+	BgvChunk *chunk = screening->chunk;
+	const char *buffers[BGV_CHUNK_PAGES];
+	Mark mark = HEALTHY;
 	MapPage map;
 
 	map.block = InvalidBlockNumber;
 	map.sound = false;
 	for (int i = 0; i < chunk->count; i++)
+		buffers[i] =
+			bgv_plan_has_fingerprints(file)
+				? bgv_resident_page(&scan->residents, scan->plan, file,
+									file->position +
+										(chunk->first + i) % RELSEG_SIZE)
+				: NULL;
+	for (int i = chunk->count - 1; i >= 0; i--)
 	{
 		BlockNumber block = chunk->first + i;
-		const char *buffer = NULL;
+		BgvPageState *state = &chunk->states[i];
 
-		if (main_fork && file->rules.logged)
-			buffer = bgv_resident_page(&scan->residents, scan->plan, file,
-									   file->position + block % RELSEG_SIZE);
-		if (buffer != NULL && chunk->states[i] == BGV_PAGE_SOUND &&
-			bgv_page_is_stale(bgv_nth_page(chunk->pages, i), buffer, block,
+		if (buffers[i] != NULL && bgv_state_is_well_formed(*state) &&
+			bgv_page_is_stale(bgv_nth_page(chunk->pages, i), buffers[i], block,
 							  file->rules.layout))
-			chunk->states[i] = BGV_PAGE_STALE;
+			*state = BGV_PAGE_STALE;
 
-		marks[i] = bgv_state_is_bad(chunk->states[i]) ? BAD : HEALTHY;
-		if (chunk->states[i] == BGV_PAGE_ZERO && main_fork)
-		{
-			if (bgv_plan_has_history(file) &&
-				bgv_seen_had_data(&file->known.seen, block % RELSEG_SIZE))
-				marks[i] = ZERO_WITH_HISTORY;
-			else if ((block == 0 && file->rules.never_empty) ||
-					 (buffer != NULL && !bgv_page_is_blank(buffer)) ||
-					 (file->rules.layout == BGV_LAYOUT_HEAP &&
-					  map_marks(&map, &chunk->fork, block)))
-				marks[i] = ZERO;
-		}
-
-		/* Open findings are looked after by the recheck. */
-		if (marks[i] != HEALTHY &&
-			bgv_store_covers(&chunk->fork, bgv_kind_of_state(chunk->states[i]),
-							 block))
-			marks[i] = HEALTHY;
+		if (*state == BGV_PAGE_SOUND)
+			mark = HEALTHY;
+		else if (*state == BGV_PAGE_ABSENT || is_known(screening, i))
+			mark = EXCUSED;
+		else if (*state != BGV_PAGE_ZERO)
+			mark = BAD;
+		else if (chunk->fork.fork == MAIN_FORKNUM)
+			mark = mark_zero_page(screening, block, buffers[i], &map,
+								  mark == ZERO_WITH_HISTORY);
+		else
+			mark = HEALTHY;
+		screening->marks[i] = mark;
 	}
 }
 
-/* Moves on to the next run of pages that are not healthy, if there is one. */
+/* Moves on to the next run of suspect pages, if there is one. */
 static bool
 next_run(const BgvChunk *chunk, const Mark *marks, Run *run)
 {
-	while (run->end < chunk->count && marks[run->end] == HEALTHY)
+	while (run->end < chunk->count &&
+		   (marks[run->end] == HEALTHY || marks[run->end] == EXCUSED))
 		run->end++;
 	if (run->end >= chunk->count)
 		return false;
@@ -112,16 +178,31 @@ next_run(const BgvChunk *chunk, const Mark *marks, Run *run)
 	return true;
 }
 
+/* Is it usual for such a page to lie beneath a dirty buffer? */
+static bool
+awaits_first_write(const Screening *screening, int page)
+{
+	if (screening->marks[page] == ZERO)
+		return true;
+	if (screening->marks[page] == ZERO_WITH_HISTORY)
+		return bgv_disk_may_lag_recovery();
+
+	/* A copy has its source's witnesses, which can be ahead of its disk. */
+	return screening->chunk->states[page] == BGV_PAGE_CHANGED &&
+		   screening->witness->redo > screening->scan->plan->lsn;
+}
+
 /* Most bad reads are torn ones, and end here.  Returns how many did. */
 static int
-dismiss_torn_reads(const BgvPlanFile *file, const BgvChunk *chunk, Mark *marks,
-				   Run run)
+dismiss_torn_reads(Screening *screening, Run run)
 {
+	const BgvChunk *chunk = screening->chunk;
 	BgvQuestion question = {
-		.rules = file->rules,
+		.rules = screening->file->rules,
 		.states =
 			run.mark == BAD ? BGV_BAD_STATES : BGV_STATE_BIT(BGV_PAGE_ZERO),
 		.mode = bgv_settings.read_mode,
+		.witness = screening->witness,
 	};
 	BgvAnswer answer;
 	int dismissed = 0;
@@ -133,19 +214,20 @@ dismiss_torn_reads(const BgvPlanFile *file, const BgvChunk *chunk, Mark *marks,
 		BgvPageState state = chunk->states[i];
 		BgvVerdict verdict = answer.verdicts[i - run.start];
 
-		if (verdict != BGV_DISMISSED &&
-			!(verdict == BGV_AWAITS_WRITE && state == BGV_PAGE_ZERO))
+		if (verdict == BGV_DISMISSED)
+			dismissed += state != BGV_PAGE_ZERO && state != BGV_PAGE_STALE;
+		else if (verdict != BGV_AWAITS_WRITE ||
+				 !awaits_first_write(screening, i))
 			continue;
-		marks[i] = HEALTHY;
-		dismissed += state != BGV_PAGE_ZERO && state != BGV_PAGE_STALE;
+		screening->marks[i] = EXCUSED;
 	}
 	return dismissed;
 }
 
 static void
-raise_suspect(BgvScan *scan, const BgvPlanFile *file, const BgvChunk *chunk,
-			  Run run)
+raise_suspect(const Screening *screening, Run run)
 {
+	const BgvChunk *chunk = screening->chunk;
 	BgvSuspect suspect = {
 		.suspicion = run.mark == BAD ? BGV_SUSPECT_PAGES : BGV_SUSPECT_ZEROS,
 		.fork = chunk->fork,
@@ -155,13 +237,14 @@ raise_suspect(BgvScan *scan, const BgvPlanFile *file, const BgvChunk *chunk,
 
 	if (run.mark == ZERO_WITH_HISTORY)
 	{
-		suspect.seen_lsn = file->known.lsn;
-		suspect.seen_relid = file->relid;
+		suspect.seen_lsn = screening->witness->redo;
+		suspect.seen_relid = screening->file->relid;
+		suspect.horizon = bgv_witness_horizon(screening->witness);
 	}
 	if (run.start == 0 || run.end == chunk->count)
 		suspect.not_before =
 			TimestampTzPlusMilliseconds(bgv_steady_now(), GROWTH_PAUSE_MS);
-	bgv_suspects_add(scan->suspects, &suspect);
+	bgv_suspects_add(screening->scan->suspects, &suspect);
 }
 
 /* A visibility map that marks blocks past the table's end tells of a loss. */
@@ -196,64 +279,54 @@ screen_map(BgvScan *scan, const BgvChunk *chunk)
 		bgv_suspects_add(scan->suspects, &suspect);
 }
 
-/* The file has shrunk since it was listed, and the next ledger will forget. */
+/* The file may have shrunk since it was listed. */
 static void
-screen_end(BgvScan *scan, const BgvPlanFile *file, const BgvChunk *chunk)
+screen_end(const Screening *screening)
 {
-	BlockNumber known_end =
-		bgv_segment_start(&file->known.segment) + file->known.seen.end;
-	int present = 0;
+	const BgvLedgerRecord *known = &screening->file->known;
+	const BgvChunk *chunk = screening->chunk;
+	BlockNumber last = bgv_segment_start(&known->segment) + known->data_end - 1;
 
-	while (present < chunk->count && chunk->states[present] != BGV_PAGE_ABSENT)
-		present++;
-	if (present < chunk->count && chunk->first + present < known_end &&
-		bgv_plan_has_history(file))
-		bgv_suspects_add(scan->suspects,
-						 &(BgvSuspect){.suspicion = BGV_SUSPECT_TAIL,
-									   .fork = chunk->fork,
-									   .first = known_end - 1,
-									   .last = known_end - 1,
-									   .seen_lsn = file->known.lsn,
-									   .seen_relid = file->relid});
+	if (known->data_end > 0 &&
+		last - chunk->first < (BlockNumber) chunk->count &&
+		chunk->states[last - chunk->first] == BGV_PAGE_ABSENT)
+		(void) bgv_suspect_tail(screening->scan->suspects, screening->file,
+								screening->witness, last);
 }
 
-static bool
-holds_data(const BgvChunk *chunk, int page)
-{
-	BgvPageState state = chunk->states[page];
-
-	if (state == BGV_PAGE_SOUND)
-		return !bgv_page_is_blank(bgv_nth_page(chunk->pages, page));
-	return bgv_state_is_bad(state) && state != BGV_PAGE_UNREAD;
-}
-
+/*
+ * A block of an open finding keeps its fingerprint, even if the server has
+ * since written it: the new page may stem from the damage.
+ */
 static void
-take_note(BgvPlan *plan, BgvPlanFile *file, const BgvChunk *chunk,
-		  int dismissed)
+renew_fingerprints(Screening *screening)
 {
-	BlockNumber first = chunk->first % RELSEG_SIZE;
-	BgvSeen seen = {0};
-	int verified = 0;
+	const BgvChunk *chunk = screening->chunk;
+	BgvScan *scan = screening->scan;
 
 	for (int i = 0; i < chunk->count; i++)
 	{
-		/* A torn read shows nothing of what the page holds. */
-		if (holds_data(chunk, i) &&
-			(dismissed == 0 || chunk->states[i] == BGV_PAGE_SOUND))
-			seen.end = first + i + 1;
-		else
-			bgv_seen_add_hole(&seen, first + i, first + i + 1);
-		verified += chunk->states[i] < BGV_PAGE_UNREADABLE;
-	}
+		BlockNumber block = chunk->first + i;
+		BgvFingerprint print = screening->prints[i];
+		BgvFingerprint seen = bgv_witness_print(screening->witness, block);
 
-	SpinLockAcquire(&plan->mutex);
-	file->seen.end = Max(file->seen.end, seen.end);
-	for (int i = 0; i < BGV_HOLES; i++)
-	{
-		if (seen.holes[i].end > 0)
-			bgv_seen_add_hole(&file->seen, seen.holes[i].start,
-							  seen.holes[i].end);
+		if (screening->marks[i] == HEALTHY &&
+			(memcmp(&print, &seen, sizeof(print)) == 0 ||
+			 !is_covered(screening, i)))
+			bgv_group_renew(&scan->group, block, print,
+							bgv_page_lsn(bgv_nth_page(chunk->pages, i)));
 	}
+	bgv_group_advance(&scan->group, scan->plan, chunk->first + chunk->count);
+}
+
+static void
+add_to_tally(BgvPlan *plan, const BgvChunk *chunk, int dismissed)
+{
+	int verified = 0;
+
+	for (int i = 0; i < chunk->count; i++)
+		verified += bgv_state_was_read(chunk->states[i]);
+	SpinLockAcquire(&plan->mutex);
 	plan->tally.pages_verified += verified;
 	plan->tally.pages_from_cache += chunk->from_cache;
 	plan->tally.suspects_dismissed += dismissed;
@@ -264,18 +337,24 @@ take_note(BgvPlan *plan, BgvPlanFile *file, const BgvChunk *chunk,
 void
 bgv_screen_chunk(BgvScan *scan, BgvPlanFile *file, BgvChunk *chunk)
 {
-	Mark marks[BGV_CHUNK_PAGES];
+	Screening screening = {
+		scan, file, chunk,
+		bgv_group_open(&scan->group, scan->plan, file, chunk->first)};
 	int dismissed = 0;
 
-	bgv_judge_chunk(chunk, &file->rules);
-	mark_pages(scan, file, chunk, marks);
-	for (Run run = {0}; next_run(chunk, marks, &run);)
-		dismissed += dismiss_torn_reads(file, chunk, marks, run);
-	for (Run run = {0}; next_run(chunk, marks, &run);)
-		raise_suspect(scan, file, chunk, run);
+	bgv_judge_chunk(chunk, &file->rules, screening.witness, screening.prints);
+	mark_pages(&screening);
+	for (Run run = {0}; next_run(chunk, screening.marks, &run);)
+		dismissed += dismiss_torn_reads(&screening, run);
+	for (Run run = {0}; next_run(chunk, screening.marks, &run);)
+		raise_suspect(&screening, run);
 	if (chunk->fork.fork == VISIBILITYMAP_FORKNUM &&
 		file->rules.layout == BGV_LAYOUT_HEAP)
 		screen_map(scan, chunk);
-	screen_end(scan, file, chunk);
-	take_note(scan->plan, file, chunk, dismissed);
+	if (screening.witness != NULL)
+	{
+		screen_end(&screening);
+		renew_fingerprints(&screening);
+	}
+	add_to_tally(scan->plan, chunk, dismissed);
 }

@@ -1,12 +1,15 @@
 /*
  * commands.c
  *	  Steps aside for commands that need a database to themselves, and notices
- *	  those that give history a place.  Runs in every session.
+ *	  those that replace a damaged file or give history a place.  Runs in every
+ *	  session.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "catalog/namespace.h"
 #include "catalog/pg_authid.h"
+#include "catalog/pg_class_d.h"
 #include "catalog/pg_database.h"
 #include "commands/dbcommands.h"
 #include "commands/defrem.h"
@@ -15,7 +18,9 @@
 #include "utils/acl.h"
 #include "utils/syscache.h"
 
+#include "judge/replaced.h"
 #include "state/changes.h"
+#include "state/store.h"
 #include "worker/commands.h"
 #include "worker/jobs.h"
 
@@ -84,12 +89,40 @@ may_be_allowed(Node *statement, Oid database)
 							 ((Form_pg_database) GETSTRUCT(tuple))->datdba);
 }
 
+/* The relation whose contents this command computes or sets anew, or NULL. */
+static RangeVar *
+relation_to_renew(Node *statement)
+{
+	if (IsA(statement, RefreshMatViewStmt) &&
+		!((RefreshMatViewStmt *) statement)->concurrent)
+		return ((RefreshMatViewStmt *) statement)->relation;
+	if (IsA(statement, AlterSeqStmt) &&
+		option_named(((AlterSeqStmt *) statement)->options, "restart") != NULL)
+		return ((AlterSeqStmt *) statement)->sequence;
+	return NULL;
+}
+
+/* The server calls this for each relation, partitions and cascades included. */
+void
+bgv_on_object_access(ObjectAccessType access, Oid catalog, Oid object)
+{
+	if (catalog != RelationRelationId || bgv_store_is_empty())
+		return;
+	if (access == OAT_TRUNCATE)
+		bgv_note_emptying(object);
+	else if (access == OAT_POST_ALTER)
+		bgv_note_alteration(object);
+}
+
 void
 bgv_before_command(Node *statement)
 {
 	const char *name = database_to_vacate(statement);
 	Oid database = name != NULL ? get_database_oid(name, true) : InvalidOid;
 
+	if (relation_to_renew(statement) != NULL && !bgv_store_is_empty())
+		bgv_note_emptying(
+			RangeVarGetRelid(relation_to_renew(statement), NoLock, true));
 	if (OidIsValid(database) && may_be_allowed(statement, database))
 		bgv_evict_visitors(database);
 

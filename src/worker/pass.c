@@ -20,6 +20,7 @@
 #include "state/progress.h"
 #include "state/store.h"
 #include "state/suspects.h"
+#include "sweep/extents.h"
 #include "sweep/plan.h"
 #include "sweep/throttle.h"
 #include "text.h"
@@ -77,8 +78,9 @@ note_unreadable_directory(Oid database, Oid tablespace, const char *path,
 	note_omission(psprintf("directory \"%s\" could not be read", path));
 }
 
+/* For work worth one page.  Returns false if the pass must stop. */
 static bool
-pay_for_listing(void)
+pay_for_page(void)
 {
 	bgv_handle_interrupts();
 	bgv_budget_charge(bgv_pass_budget(), 1);
@@ -101,7 +103,7 @@ publish_plan(const BgvPlan *plan)
 	for (const BgvPlanFile *file = plan->files;
 		 file < plan->files + plan->count; file++)
 	{
-		files += !file->left_out;
+		files += !file->left_out && !bgv_plan_is_missing(file);
 		if (file->left_out && bgv_segment_is_excluded(&file->known.segment))
 			excluded += file->known.segment.blocks;
 	}
@@ -117,7 +119,7 @@ static dsm_segment *
 make_plan(void)
 {
 	static const BgvWalkCallbacks callbacks = {note_unreadable_directory,
-											   pay_for_listing};
+											   pay_for_page};
 	BgvPass pass = bgv_current_pass();
 	BgvSighting started = bgv_store_now();
 	const char *omission = bgv_check_cluster_files();
@@ -138,6 +140,7 @@ make_plan(void)
 		note_omission(omission);
 	else
 		bgv_store_close_unseen(BGV_SOURCE_CLUSTER, NULL, started);
+	bgv_list_missing_files(&listing, NULL);
 	segment = dsm_create(bgv_plan_size(&listing), 0);
 	plan = dsm_segment_address(segment);
 	bgv_plan_init(plan, &listing, is_left_out);
@@ -282,6 +285,21 @@ survey_catalogs(dsm_segment *segment)
 		survey_scopes(segment, list_make1_oid(InvalidOid));
 }
 
+/* Returns false if the pass must stop. */
+static bool
+prepare_witnesses(BgvPlan *plan)
+{
+	int next = 0;
+
+	while (bgv_schedule_may_go_on() &&
+		   !bgv_plan_vet_witnesses(plan, &next, bgv_pass_suspects()))
+		bgv_dispatch_suspects();
+	if (!bgv_schedule_may_go_on())
+		return false;
+	bgv_plan_allot_extents(plan, pay_for_page);
+	return true;
+}
+
 static double
 dispatch_suspects(void *unused)
 {
@@ -357,7 +375,8 @@ bgv_run_pass(void)
 		bool read_all;
 
 		survey_catalogs(segment);
-		read_all = bgv_schedule_may_go_on() && bgv_read_plan(segment);
+		read_all = prepare_witnesses(dsm_segment_address(segment)) &&
+				   bgv_read_plan(segment);
 		dsm_detach(segment);
 		if (read_all)
 			settle_suspects();

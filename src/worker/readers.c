@@ -7,6 +7,8 @@
 
 #include "compat.h"
 #include "state/changes.h"
+#include "state/fingerprints.h"
+#include "state/notices.h"
 #include "state/passes.h"
 #include "state/progress.h"
 #include "state/workers.h"
@@ -138,6 +140,18 @@ tend_helpers(Reading *reading)
 	return true;
 }
 
+static bool
+helpers_have_claims(const Reading *reading)
+{
+	for (int reader = 1; reader < BGV_MAX_READERS; reader++)
+	{
+		if (pg_atomic_read_u64(&reading->scan.plan->claimed[reader]) !=
+			BGV_NO_POSITION)
+			return true;
+	}
+	return false;
+}
+
 static double
 sample_rate(Reading *reading, uint64 done)
 {
@@ -182,23 +196,31 @@ take_stock(Reading *reading)
 	reading->done = done;
 }
 
-/* The new ledger forgets lost data, so the suspects are saved first. */
+/* Without fingerprints only coverage is lost, so verification goes on. */
 static void
 save_ledger(BgvPlan *plan)
 {
-	static int last_error;
-	int error;
+	int error = bgv_plan_save_ledger(plan);
+	char problem[BGV_SENTENCE_SIZE] = "";
 
-	if (bgv_suspects_count(bgv_pass_suspects()) > 0)
-		bgv_await_reporter(false);
-	error = bgv_plan_save_ledger(plan);
-	if (error != 0 && error != last_error)
+	if (error != 0)
+		BGV_PRINT_TEXT(problem, "could not write file \"%s\": %s",
+					   BGV_LEDGER_PATH, strerror(error));
+	else if (plan->write_error != 0)
+		BGV_PRINT_TEXT(problem, "could not write file \"%s\": %s",
+					   bgv_fingerprints_path(plan->generation),
+					   strerror(plan->write_error));
+	else if (plan->met_damage)
+		BGV_PRINT_TEXT(
+			problem,
+			"found fingerprints in directory \"%s\" damaged or missing, and takes them anew",
+			BGV_DIRECTORY);
+	if (bgv_notice_set(BGV_NOTICE_FINGERPRINTS_LOST, problem) &&
+		problem[0] != '\0')
 		ereport(
-			WARNING, errcode(ERRCODE_IO_ERROR),
-			errmsg("bgverify could not write file \"%s\": %s", BGV_LEDGER_PATH,
-				   strerror(error)),
-			errdetail("Verification goes on, with what earlier passes saw."));
-	last_error = error;
+			WARNING, errcode(ERRCODE_IO_ERROR), errmsg("bgverify %s", problem),
+			errdetail(
+				"Verification goes on, but cannot compare those pages with an earlier pass."));
 }
 
 static void
@@ -259,8 +281,7 @@ bgv_read_plan(dsm_segment *segment)
 	}
 	plan->closed = true;
 	bgv_scan_drain(&reading.scan);
-	while (bgv_plan_done(plan) < pg_atomic_read_u64(&plan->cursor) &&
-		   tend_helpers(&reading))
+	while (tend_helpers(&reading) && helpers_have_claims(&reading))
 		bgv_wait(BGV_WAIT_WORKER, 1);
 	for (int reader = 1; reader < BGV_MAX_READERS; reader++)
 	{

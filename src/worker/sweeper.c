@@ -9,9 +9,9 @@
 
 #include "compat.h"
 #include "deep/watchdog.h"
-#include "io/walposition.h"
 #include "state/health.h"
 #include "state/ledger.h"
+#include "state/oldledger.h"
 #include "wait.h"
 #include "worker/dispatch.h"
 #include "worker/pass.h"
@@ -31,6 +31,21 @@ stop_scanning(int code, Datum unused)
 {
 	LWLockReleaseAll();
 	bgv_progress_end_pass();
+}
+
+/* What was done to the cluster while it was stopped can void what is known. */
+static void
+take_stock_of_past(void)
+{
+	if (bgv_passes_note_checksums())
+	{
+		bgv_store_expose_all();
+		if (DataChecksumsEnabled())
+			bgv_passes_forget_coverage();
+	}
+	if (bgv_ledger_migrate() && !DataChecksumsEnabled())
+		bgv_passes_forget_coverage();
+	bgv_ledger_discard_if_foreign();
 }
 
 /* The first recheck confirms loaded findings; later ones are scheduled work. */
@@ -63,10 +78,10 @@ sweep(void)
 {
 	bgv_process_begin();
 	bgv_process_connect(InvalidOid);
-	bgv_passes_note_checksums();
+	take_stock_of_past();
 	bgv_worker_attach(BGV_SWEEPER);
 	before_shmem_exit(stop_scanning, 0);
-	bgv_ledger_discard_if_after(bgv_wal_redo());
+
 	bgv_watchdog_report_crashes();
 	for (bool just_started = true;; just_started = false)
 	{

@@ -7,7 +7,7 @@ vpath %.c $(here) $(source) $(source)/page $(source)/state $(source)/io
 
 MODULE_big = properties
 OBJS = properties.o masks.o hooks.o oddstate.o sample.o checksum.o rules.o structure.o \
-	layout.o mask.o codec.o ledger.o ownfile.o relfile.o fscall.o wait.o
+	layout.o mask.o fingerprint.o descent.o codec.o relfile.o fscall.o wait.o
 PG_CPPFLAGS = -I$(source)
 EXTRA_CLEAN = fuzz_page.so fuzz_state
 
@@ -26,7 +26,8 @@ FUZZ_BUILD = clang -g -O1 -fwrapv -fno-strict-aliasing -Wno-ignored-attributes \
 clang_library = $(shell clang -print-file-name=libclang_rt.$(1)-$(shell uname -m).$(2))
 
 # -Bsymbolic sends coverage to libFuzzer, not to the stubs in the sanitizer.
-fuzz_page.so: checksum.c rules.c structure.c layout.c mask.c fuzz_page.c
+fuzz_page.so: checksum.c rules.c structure.c layout.c mask.c fingerprint.c descent.c \
+	fuzz_page.c
 	$(FUZZ_BUILD) -shared -fPIC -shared-libasan -Wl,-Bsymbolic,--whole-archive \
 		$(call clang_library,fuzzer_no_main,a) -Wl,--no-whole-archive $^ -lstdc++ -lm
 

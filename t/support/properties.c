@@ -17,7 +17,7 @@
 #include "page/checksum.h"
 #include "page/rules.h"
 #include "sample.h"
-#include "state/ledger.h"
+#include "io/relfile.h"
 
 PG_MODULE_MAGIC;
 
@@ -167,34 +167,6 @@ file_names(void)
 	return true;
 }
 
-/* Accepts if the ledger has lost none of the blocks with data. */
-static bool
-ledger_holes(void)
-{
-	bool empty[200] = {false};
-	BgvSeen seen = {.end = sample_below(lengthof(empty))};
-	int holes = sample_below(3 * BGV_HOLES);
-	bool exact = true;
-
-	for (int i = 0; i < holes; i++)
-	{
-		BlockNumber start = sample_below(lengthof(empty) - 10);
-		BlockNumber length = 1 + sample_below(10);
-
-		bgv_seen_add_hole(&seen, start, start + length);
-		memset(empty + start, true, length);
-	}
-	for (BlockNumber block = 0; block < lengthof(empty); block++)
-	{
-		bool had_data = block < seen.end && !empty[block];
-
-		REQUIRE(had_data || !bgv_seen_had_data(&seen, block));
-		exact &= had_data == bgv_seen_had_data(&seen, block);
-	}
-	REQUIRE(exact || holes > BGV_HOLES);
-	return exact;
-}
-
 static BgvSavedState state;
 
 static bool
@@ -265,5 +237,5 @@ try_cases(FunctionCallInfo fcinfo, bool (*property)(void))
 EXPORT(checksum_kernels)
 EXPORT(page_rules)
 EXPORT(file_names)
-EXPORT(ledger_holes)
+
 EXPORT(state_file)

@@ -120,6 +120,12 @@ sample_finding(BgvFinding *finding, int64 id)
 	sample_blocks(&finding->first, &finding->last);
 	finding->has_gaps = FLAG();
 	finding->wal_end = sample_bits(64);
+	finding->fate = sample_below(BGV_FATES);
+	finding->mark.xid = sample_word();
+	finding->landmarks.count = sample_below(BGV_MAX_LANDMARKS + 1);
+	for (int i = 0; i < finding->landmarks.count; i++)
+		finding->landmarks.items[i] =
+			(BgvLandmark){sample_word(), sample_word()};
 	finding->first_seen = NUMBER();
 	finding->last_seen = NUMBER();
 	finding->acknowledged_at = NUMBER();

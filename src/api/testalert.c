@@ -1,52 +1,17 @@
 /*
- * alerts.c
- *	  acknowledge() and test_alert().  Runs in sessions.
+ * testalert.c
+ *	  test_alert().  Runs in sessions.
  */
 #include "postgres.h"
 
-#include "utils/builtins.h"
-#include "utils/timestamp.h"
-
 #include "api/call.h"
-#include "state/changes.h"
 #include "state/outbox.h"
-#include "text.h"
 #include "wait.h"
 
-PG_FUNCTION_INFO_V1(bgv_call_acknowledge);
 PG_FUNCTION_INFO_V1(bgv_call_test_alert);
 
 /* A request that is under way, and then the test, may both time out. */
 #define TEST_PATIENCE_MS 25000
-
-Datum
-bgv_call_acknowledge(PG_FUNCTION_ARGS)
-{
-	TimestampTz now = GetCurrentTimestamp();
-	const char *note;
-	BgvFinding copy;
-	BgvFinding *finding;
-
-	bgv_call_begin(fcinfo);
-	bgv_call_open_finding(fcinfo, &copy);
-	note = PG_ARGISNULL(1)
-			   ? copy.note
-			   : bgv_text_from_database(text_to_cstring(PG_GETARG_TEXT_PP(1)));
-	if (strlen(note) >= sizeof(copy.note))
-		ereport(
-			ERROR, errcode(ERRCODE_STRING_DATA_RIGHT_TRUNCATION),
-			errmsg("the note is longer than %zu bytes", sizeof(copy.note) - 1),
-			errhint("Refer to a ticket for the rest."));
-	finding = bgv_store_begin_edit(copy.id);
-	if (finding != NULL)
-	{
-		finding->acknowledged_at = now;
-		BGV_COPY_TEXT(finding->note, note);
-	}
-	bgv_store_end_edit(finding, true);
-	bgv_await_reporter(true);
-	PG_RETURN_VOID();
-}
 
 /* Copies the endpoints.  Returns true if all have answered this request. */
 static bool

@@ -16,7 +16,8 @@
 #include "postgres.h"
 
 #include "compat.h"
-#include "judge/strictreads.h"
+#include "state/changes.h"
+#include "state/strictreads.h"
 
 typedef struct LenientSetting
 {
@@ -48,11 +49,15 @@ watch(const LenientSetting *setting, bool value)
 				  setting->record->assign_hook == setting->assign;
 
 	/* The logger reloads too, but has let go of shared memory. */
-	if ((value || !hooked) && (!IsUnderPostmaster || MyProc != NULL))
-	{
-		*was_lenient = true;
-		pg_memory_barrier();
-	}
+	if ((!value && hooked) || (IsUnderPostmaster && MyProc == NULL) ||
+		*was_lenient)
+		return;
+	*was_lenient = true;
+	pg_memory_barrier();
+
+	/* The state file keeps it for the findings that are open. */
+	if (IsUnderPostmaster)
+		bgv_state_changed();
 }
 
 /* A value that is checked need not take effect, as in ALTER ROLE ... SET. */
