@@ -8,17 +8,19 @@ use Bgverify;
 use Carp qw(croak);
 use Exporter qw(import);
 use IO::Socket::INET;
-use Measure qw(output scaled);
+use List::Util qw(sum);
+use Measure qw(output report scaled);
 use PostgreSQL::Test::Utils qw(append_to_file slurp_file);
 
 our @EXPORT_OK = qw(
   build_library hanging_endpoint large_cluster make_cold make_warm medium_cluster new_cluster
-  own_pids pgbench pgbench_cluster relation_directories run_back_to_back script use_library);
+  own_pids pgbench pgbench_cluster relation_directories report_witness_size run_back_to_back
+  script use_library);
 
 sub new_cluster
 {
-	my ($name, $conf) = @_;
-	return Bgverify->launch($name, conf => <<"CONF");
+	my ($name, $conf, @options) = @_;
+	return Bgverify->launch($name, @options, conf => <<"CONF");
 shared_buffers = 128MB
 max_wal_size = 8GB
 wal_level = minimal
@@ -45,8 +47,8 @@ sub script
 
 sub pgbench_cluster
 {
-	my ($name, $scale, $conf) = @_;
-	my $node = new_cluster($name, $conf);
+	my ($name, $scale, $conf, @options) = @_;
+	my $node = new_cluster($name, $conf, @options);
 
 	output(pgbench($node, '-iq', '-I', 'dtGvp', '-s', scaled($scale)));
 	$node->sql('CREATE EXTENSION pg_buffercache; CHECKPOINT');
@@ -73,6 +75,16 @@ sub relation_directories
 {
 	my ($node) = @_;
 	return map { $node->data_dir . "/$_" } 'base', 'global';
+}
+
+sub report_witness_size
+{
+	my ($node) = @_;
+	my $data = $node->sql('SELECT pages_verified FROM bgverify.pass_history ORDER BY pass_id DESC LIMIT 1') * 8192;
+	my @bytes = map { sum(map { -s } glob $node->data_dir . "/bgverify/$_") } 'fingerprints.*', 'ledger';
+
+	return report('fingerprints and ledger', '%.1f and %.1f MB; %.4f%% of the data',
+		(map { $_ / 1e6 } @bytes), 100 * sum(@bytes) / $data);
 }
 
 sub make_cold

@@ -4,7 +4,7 @@ package Bench::Scale;
 use strict;
 use warnings;
 
-use Bench::Clusters qw(make_cold make_warm new_cluster);
+use Bench::Clusters qw(make_cold make_warm new_cluster report_witness_size);
 use Bench::Speed;
 use Bgverify;
 use IPC::Run;
@@ -87,6 +87,7 @@ sub small_tables
 		}
 		report("$count small tables, cold", '%s s; %s times pg_checksums; %.1f MB private',
 			spread(@own), spread(ratios(\@peer, \@own)), peak_private_megabytes($node));
+		report_witness_size($node);
 	}
 	time_statements($node, 'SELECT count(*) FROM bgverify.relations', q{SELECT bgverify.verify_relation('t1')});
 	return $node->stop;
@@ -140,6 +141,8 @@ sub limits
 	$file = $node->file_of('t');
 	output('truncate', '-s', '1G', $file, map { "$file.$_" } 1 .. scaled(1024) - 1);
 	try_limit($node, 'a sparse relation of 1 TB');
+	report_witness_size($node);
+	report('its second pass', '%.1f MB private', peak_private_megabytes($node));
 	return $node->stop;
 }
 

@@ -6,7 +6,7 @@ use warnings;
 
 use Bench::Clusters qw(
   build_library hanging_endpoint large_cluster make_cold make_warm medium_cluster new_cluster own_pids
-  pgbench_cluster relation_directories use_library);
+  pgbench_cluster relation_directories report_witness_size use_library);
 use Bench::Load;
 use List::Util qw(sum);
 use Measure qw(chart cpu_seconds output proc_field ratios report scaled seconds spread);
@@ -123,6 +123,33 @@ sub fixed_costs
 	return;
 }
 
+# pg_checksums needs checksums, so it reads a twin of the cluster.
+sub without_checksums
+{
+	my $twin = large_cluster();
+	my $node = pgbench_cluster('plain', 200, undef, checksums => 0);
+	my (%speed, @written);
+
+	$twin->stop;
+	make_warm($_) for $twin, $node;
+	for (1 .. scaled(10))
+	{
+		push @{ $speed{peer} }, (time_pg_checksums($twin))[0];
+		unlink $node->data_dir . '/bgverify/ledger';
+		push @{ $speed{'the first pass'} }, (time_pass($node, mode => 'cached'))[0];
+		my $sweeper = $node->worker_pid('sweeper');
+		my $before = proc_field($sweeper, 'io', 'wchar');
+		push @{ $speed{'a later pass'} }, (time_pass($node, mode => 'cached'))[0];
+		push @written, (proc_field($sweeper, 'io', 'wchar') - $before) / 1000;
+	}
+	report("checksums off, cached, $_ / pg_checksums", '%s', spread(ratios(@speed{ $_, 'peer' })))
+	  for 'the first pass', 'a later pass';
+	report('kB written by a later pass', '%s', spread(@written));
+	report_witness_size($node);
+	$node->stop;
+	return $twin->start;
+}
+
 sub when_quiet
 {
 	my $node = large_cluster();
@@ -165,7 +192,7 @@ sub by_read_size
 	my $node = medium_cluster();
 	my (@names, %library, %direct, %cached, %tps, %p99);
 
-	for my $shape ((map { [ $_, 4 ] } 1, 16, 32), (map { [ 128, $_ ] } 1, 2, 4, 8), [ 512, 4 ])
+	for my $shape ((map { [ $_, 4 ] } 1, 16, 32), (map { [ 128, $_ ] } 1, 2, 4, 8))
 	{
 		push @names, sprintf '%d kB, depth %d', 8 * $shape->[0], $shape->[1];
 		$library{ $names[-1] } = build_library("-DBGV_CHUNK_PAGES=$shape->[0] -DBGV_QUEUE_DEPTH=$shape->[1]");
