@@ -5,6 +5,10 @@
  *
  * A sleep is recorded by its start, not its end.  So all who share a budget
  * sleep together, and a reload changes a sleep that is under way.
+ *
+ * Each kind of side work has a budget of its own, and is charged more the more
+ * else is due: together they get at most half while a pass is.  What they spend
+ * is charged to the pass too, so the pass gets just what they leave.
  */
 #include "postgres.h"
 
@@ -17,6 +21,9 @@
 /* Callers get control back this often, to notice a pause or a reload. */
 #define LONGEST_NAP_MS 500
 
+/* Work is due for this long after it has last been charged, or has slept. */
+#define DUE_FOR_MS (2 * LONGEST_NAP_MS)
+
 /* As in vacuum, one sleep is at most this many delays long. */
 #define MAX_DELAYS 4
 
@@ -28,6 +35,7 @@
 typedef struct Shared
 {
 	BgvBudget pass_budget;
+	BgvBudget side_budgets[BGV_SIDE_WORKS];
 
 	/* A session cannot reload in mid-statement, so it reads these. */
 	volatile int cost_limit;
@@ -56,6 +64,8 @@ attach(void *memory, LWLock *lock)
 {
 	shared = memory;
 	bgv_budget_init(&shared->pass_budget, false);
+	for (int i = 0; i < BGV_SIDE_WORKS; i++)
+		bgv_budget_init(&shared->side_budgets[i], false);
 	bgv_throttle_publish_settings();
 }
 
@@ -67,6 +77,12 @@ BgvBudget *
 bgv_pass_budget(void)
 {
 	return &shared->pass_budget;
+}
+
+BgvBudget *
+bgv_side_budget(BgvSideWork work)
+{
+	return &shared->side_budgets[work];
 }
 
 void
@@ -106,14 +122,59 @@ bgv_budget_allowance(BgvBudget *budget)
 	return (int) Max(cost_limit() - balance, 0);
 }
 
+static void
+add_to_balance(BgvBudget *budget, int64 cost, double due_until_ms)
+{
+	SpinLockAcquire(&budget->mutex);
+	budget->balance += cost;
+	budget->due_until_ms = Max(budget->due_until_ms, due_until_ms);
+	SpinLockRelease(&budget->mutex);
+}
+
+static bool
+is_due(BgvBudget *budget, double now)
+{
+	bool due;
+
+	SpinLockAcquire(&budget->mutex);
+	due = now < budget->due_until_ms;
+	SpinLockRelease(&budget->mutex);
+	return due;
+}
+
+/* Side work gets one part in this many. */
+static int
+parts_for(BgvSideWork work, bool pass_is_due)
+{
+	double now = bgv_clock_ms();
+	int parts = 1;
+
+	for (BgvSideWork other = 0; other < BGV_SIDE_WORKS; other++)
+		parts += other != work && is_due(&shared->side_budgets[other], now);
+	return pass_is_due ? 2 * parts : parts;
+}
+
 void
 bgv_budget_charge(BgvBudget *budget, int cost)
 {
+	int parts = 1;
+	double now;
+
 	if (cost_delay(budget) == 0)
 		return;
-	SpinLockAcquire(&budget->mutex);
-	budget->balance += cost;
-	SpinLockRelease(&budget->mutex);
+	now = bgv_clock_ms();
+	for (BgvSideWork work = 0; work < BGV_SIDE_WORKS; work++)
+	{
+		bool pass_is_due;
+
+		if (budget != &shared->side_budgets[work])
+			continue;
+		pass_is_due = is_due(&shared->pass_budget, now);
+		parts = parts_for(work, pass_is_due);
+		if (pass_is_due)
+			add_to_balance(&shared->pass_budget, cost, 0);
+	}
+	add_to_balance(budget, (int64) cost * parts, now + DUE_FOR_MS);
 }
 
 static int
@@ -138,6 +199,7 @@ bgv_budget_sleep(BgvBudget *budget)
 	double left = 0;
 
 	SpinLockAcquire(&budget->mutex);
+	budget->due_until_ms = now + DUE_FOR_MS;
 	delays = Min((double) budget->balance / limit, MAX_DELAYS);
 	if (delays >= 1)
 	{
@@ -198,7 +260,7 @@ bgv_budget_note_latency(BgvBudget *budget, double milliseconds)
 static double
 share_limit(bool halved)
 {
-	return halved ? cost_limit() / 2.0 : cost_limit();
+	return (double) cost_limit() / parts_for(BGV_SIDE_WAL, halved);
 }
 
 /* How long until the debt is paid. */
@@ -233,6 +295,11 @@ void
 bgv_share_charge(BgvShare *share, int cost, bool halved)
 {
 	share->debt += cost;
+
+	/* A trickle is no reason to slow other side work down. */
+	if (share->debt > share_limit(halved) / 2)
+		add_to_balance(&shared->side_budgets[BGV_SIDE_WAL], 0,
+					   bgv_clock_ms() + DUE_FOR_MS);
 	if (halved)
 		bgv_budget_charge(bgv_pass_budget(), cost);
 }

@@ -9,6 +9,14 @@
 
 #include "shmem.h"
 
+/* Work beside the passes, which is paid from the same bgverify.cost_limit. */
+typedef enum BgvSideWork
+{
+	BGV_SIDE_DEEP,
+	BGV_SIDE_WAL, /* cannot sleep, so it keeps its account in a BgvShare */
+	BGV_SIDE_WORKS
+} BgvSideWork;
+
 typedef struct BgvBudget
 {
 	slock_t mutex;
@@ -17,6 +25,7 @@ typedef struct BgvBudget
 	int backoff; /* the delay is multiplied by this */
 	int64 balance;
 	double sleep_started_ms; /* 0 if no sleep is under way */
+	double due_until_ms;	 /* its work counts as due until then */
 	double recent_latency_ms;
 	double usual_latency_ms;
 } BgvBudget;
@@ -32,6 +41,7 @@ extern const BgvSharedArea bgv_throttle_area;
 
 extern void bgv_throttle_publish_settings(void);
 extern BgvBudget *bgv_pass_budget(void);
+extern BgvBudget *bgv_side_budget(BgvSideWork work);
 extern void bgv_budget_set_pace(BgvBudget *budget, bool lifted,
 								bool may_back_off);
 extern void bgv_budget_init(BgvBudget *budget, bool lifted);
