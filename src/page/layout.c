@@ -33,7 +33,7 @@
 #include "catalog/pg_class_d.h"
 #include "commands/sequence.h"
 
-#include "page/header.h"
+#include "page/items.h"
 #include "page/layout.h"
 
 /* The server keeps this out of its headers. */
@@ -47,23 +47,11 @@
 /* Judges one line pointer and what it points at. */
 typedef const char *(*ItemRule)(const char *page, const ItemIdData *item);
 
-static int
-item_count(const char *page)
-{
-	return PageGetMaxOffsetNumber((Page) page);
-}
-
-static void *
-special_space(const char *page)
-{
-	return (char *) page + bgv_page_header(page)->pd_special;
-}
-
 static pg_attribute_always_inline const char *
 items_fault(const char *page, ItemRule rule)
 {
 	const PageHeaderData *header = bgv_page_header(page);
-	int items = item_count(page);
+	int items = bgv_item_count(page);
 	const char *fault = NULL;
 
 	if (header->pd_lower % sizeof(ItemIdData) != 0)
@@ -114,8 +102,8 @@ heap_item_fault(const char *page, const ItemIdData *item)
 	const HeapTupleHeaderData *tuple;
 	const char *fault;
 
-	if (ItemIdIsRedirected(item) &&
-		(item->lp_off < FirstOffsetNumber || item->lp_off > item_count(page)))
+	if (ItemIdIsRedirected(item) && (item->lp_off < FirstOffsetNumber ||
+									 item->lp_off > bgv_item_count(page)))
 		return "a line pointer redirects to one that does not exist";
 	if (!ItemIdIsNormal(item))
 		return ItemIdHasStorage(item) ? storage_fault(page, item, 0) : NULL;
@@ -148,7 +136,7 @@ mask_heap(char *page, BlockNumber block)
 						  HEAP_XMAX_IS_MULTI | HEAP_UPDATED;
 	HeapTupleHeader tuples[MaxOffsetNumber];
 	uint16 kept[MaxOffsetNumber];
-	int items = item_count(page);
+	int items = bgv_item_count(page);
 	int count = 0;
 
 	for (int i = 0; i < items; i++)
@@ -172,7 +160,7 @@ mask_heap(char *page, BlockNumber block)
 static const char *
 btree_fault(const char *page, BlockNumber block)
 {
-	const BTPageOpaqueData *opaque = special_space(page);
+	const BTPageOpaqueData *opaque = bgv_special_space(page);
 
 	if (block == BTREE_METAPAGE || P_ISMETA(opaque))
 		return metapage_fault(
@@ -210,7 +198,7 @@ mask_btree(char *page, BlockNumber block)
 static bool
 hash_page_is_unused(const char *page)
 {
-	const HashPageOpaqueData *opaque = special_space(page);
+	const HashPageOpaqueData *opaque = bgv_special_space(page);
 
 	return (opaque->hasho_flag & LH_PAGE_TYPE) == LH_UNUSED_PAGE;
 }
@@ -218,7 +206,7 @@ hash_page_is_unused(const char *page)
 static const char *
 hash_fault(const char *page, BlockNumber block)
 {
-	const HashPageOpaqueData *opaque = special_space(page);
+	const HashPageOpaqueData *opaque = bgv_special_space(page);
 	int type = opaque->hasho_flag & LH_PAGE_TYPE;
 
 	if (block == HASH_METAPAGE || type == LH_META_PAGE)
@@ -228,7 +216,7 @@ hash_fault(const char *page, BlockNumber block)
 
 	/* Some releases left the special space of such a page zero. */
 	if (type == LH_UNUSED_PAGE)
-		return item_count(page) == 0 ? NULL : "an unused page has tuples";
+		return bgv_item_count(page) == 0 ? NULL : "an unused page has tuples";
 	if (opaque->hasho_page_id != HASHO_PAGE_ID)
 		return FOREIGN_PAGE;
 	if (type == LH_BUCKET_PAGE || type == LH_OVERFLOW_PAGE)
@@ -239,7 +227,7 @@ hash_fault(const char *page, BlockNumber block)
 static const char *
 gist_fault(const char *page, BlockNumber block)
 {
-	const GISTPageOpaqueData *opaque = special_space(page);
+	const GISTPageOpaqueData *opaque = bgv_special_space(page);
 
 	if (opaque->gist_page_id != GIST_PAGE_ID)
 		return FOREIGN_PAGE;
@@ -275,7 +263,7 @@ gin_segments_fault(const char *page)
 static const char *
 gin_fault(const char *page, BlockNumber block)
 {
-	const GinPageOpaqueData *opaque = special_space(page);
+	const GinPageOpaqueData *opaque = bgv_special_space(page);
 	size_t item_size = (opaque->flags & GIN_LEAF) ? sizeof(ItemPointerData)
 												  : sizeof(PostingItem);
 
@@ -302,7 +290,7 @@ gin_fault(const char *page, BlockNumber block)
 static inline const char *
 spgist_item_fault(const char *page, const ItemIdData *item)
 {
-	const SpGistPageOpaqueData *opaque = special_space(page);
+	const SpGistPageOpaqueData *opaque = bgv_special_space(page);
 	const char *fault = storage_fault(page, item, sizeof(SpGistInnerTupleData));
 	const SpGistInnerTupleData *inner;
 	size_t size;
@@ -320,7 +308,7 @@ spgist_item_fault(const char *page, const ItemIdData *item)
 static const char *
 spgist_fault(const char *page, BlockNumber block)
 {
-	const SpGistPageOpaqueData *opaque = special_space(page);
+	const SpGistPageOpaqueData *opaque = bgv_special_space(page);
 
 	if (opaque->spgist_page_id != SPGIST_PAGE_ID)
 		return FOREIGN_PAGE;
@@ -342,7 +330,7 @@ static void
 mask_spgist(char *page, BlockNumber block)
 {
 	spg_mask(page, block);
-	if (!SpGistBlockIsFixed(block) && item_count(page) == 0)
+	if (!SpGistBlockIsFixed(block) && bgv_item_count(page) == 0)
 		SpGistPageGetOpaque(page)->flags = 0;
 }
 
@@ -372,9 +360,9 @@ brin_fault(const char *page, BlockNumber block)
 static const char *
 sequence_fault(const char *page, BlockNumber block)
 {
-	if (*(const uint32 *) special_space(page) != SEQUENCE_MAGIC)
+	if (*(const uint32 *) bgv_special_space(page) != SEQUENCE_MAGIC)
 		return FOREIGN_PAGE;
-	if (item_count(page) != 1 ||
+	if (bgv_item_count(page) != 1 ||
 		!ItemIdIsNormal(&bgv_page_header(page)->pd_linp[0]))
 		return "a sequence does not have exactly one row";
 	return heap_fault(page, block);

@@ -13,15 +13,21 @@
 #define BGV_VM_BLOCKS_PER_PAGE                                                 \
 	((BlockNumber) ((BLCKSZ - BGV_VM_HEADER) * BGV_VM_BLOCKS_PER_BYTE))
 
-/* Does the map page that covers this heap block call it all-visible? */
-static inline bool
-bgv_vm_is_set(const char *page, BlockNumber heap_block)
+/* The bits of a heap block, on the map page that covers it. */
+static inline uint8
+bgv_vm_bits(const char *page, BlockNumber heap_block)
 {
 	BlockNumber slot = heap_block % BGV_VM_BLOCKS_PER_PAGE;
 	uint8 byte = page[BGV_VM_HEADER + slot / BGV_VM_BLOCKS_PER_BYTE];
 
 	return (byte >> (slot % BGV_VM_BLOCKS_PER_BYTE * BITS_PER_HEAPBLOCK)) &
-		   VISIBILITYMAP_ALL_VISIBLE;
+		   VISIBILITYMAP_VALID_BITS;
+}
+
+static inline bool
+bgv_vm_is_set(const char *page, BlockNumber heap_block)
+{
+	return bgv_vm_bits(page, heap_block) & VISIBILITYMAP_ALL_VISIBLE;
 }
 
 /* One past the last heap block that this map page marks, or 0. */

@@ -27,7 +27,7 @@ clang_library = $(shell clang -print-file-name=libclang_rt.$(1)-$(shell uname -m
 
 # -Bsymbolic sends coverage to libFuzzer, not to the stubs in the sanitizer.
 fuzz_page.so: checksum.c rules.c structure.c layout.c mask.c fingerprint.c descent.c \
-	fuzz_page.c
+	values.c heaprows.c entries.c links.c fuzz_rows.c fuzz_page.c
 	$(FUZZ_BUILD) -shared -fPIC -shared-libasan -Wl,-Bsymbolic,--whole-archive \
 		$(call clang_library,fuzzer_no_main,a) -Wl,--no-whole-archive $^ -lstdc++ -lm
 

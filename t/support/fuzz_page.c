@@ -13,6 +13,7 @@
 #include "access/gist.h"
 #include "access/spgist_private.h"
 
+#include "fuzz_rows.h"
 #include "guarded.h"
 #include "page/mask.h"
 #include "page/rules.h"
@@ -34,6 +35,8 @@ judge(const char *page, BlockNumber block, bool checksums, BgvLayout layout)
 	if (layout != BGV_LAYOUT_UNKNOWN &&
 		bgv_page_mask(page, block, layout, masked) != (state == BGV_PAGE_SOUND))
 		abort();
+	if (layout != BGV_LAYOUT_UNKNOWN && state == BGV_PAGE_SOUND)
+		try_rows(page, block, layout);
 }
 
 /* Chance seldom makes a page good enough for its interior to be examined. */
