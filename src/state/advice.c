@@ -125,9 +125,9 @@ bgv_finding_advice(const BgvFinding *finding, bool repairable)
 {
 	if (finding->source == BGV_SOURCE_OVERFLOW)
 		return pstrdup("The storage is probably failing as a whole. " RESTORE);
-	if (strcmp(finding->path, XLOG_CONTROL_FILE) == 0)
-		return pstrdup(
-			"The server cannot start with this file, so do not stop it. To write the file anew from memory, run: CHECKPOINT;");
+	if (finding->kind == BGV_KIND_CLUSTER_FILE ||
+		strcmp(finding->path, XLOG_CONTROL_FILE) == 0)
+		return bgv_cluster_file_advice(finding);
 	if (!bgv_sources[finding->source].in_relation)
 		return pstrdup(bgv_kinds[finding->kind].file_advice != NULL
 						   ? bgv_kinds[finding->kind].file_advice
