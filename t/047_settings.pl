@@ -77,6 +77,10 @@ exit_on_error = on
 quote_all_identifiers = on
 CONF
 is_deeply(verdicts(), $usual, q{nor do the cluster's});
+Bgverify::flip_bit($files{flipped}, 3);
+$node->sql('CREATE EXTENSION bgverify', 'tuned');
+is($node->sql(q{SELECT relation FROM bgverify.verify_relation('flipped')}, 'tuned'), 'public.flipped', q{nor a session's});
+Bgverify::flip_bit($files{flipped}, 3);
 unlike($node->log_text, qr/PANIC/, 'no visit took the server down');
 
 # The sweeper cannot finish a pass without memory for its plan.

@@ -28,6 +28,7 @@
 #include "compat.h"
 #include "db/databases.h"
 #include "db/owner.h"
+#include "db/runas.h"
 #include "db/transaction.h"
 #include "state/workers.h"
 #include "text.h"
@@ -109,10 +110,17 @@ qualified_name(Oid relid)
 {
 	char *name = get_rel_name(relid);
 	char *schema = get_namespace_name(get_rel_namespace(relid));
+	int settings_level;
 
-	return name && schema ? bgv_text_from_database(
-								quote_qualified_identifier(schema, name))
-						  : "";
+	if (name == NULL || schema == NULL)
+		return "";
+
+	/* A finding's names are spelled one way, whichever session makes it. */
+	settings_level = NewGUCNestLevel();
+	bgv_pin_setting("quote_all_identifiers", "off");
+	name = quote_qualified_identifier(schema, name);
+	AtEOXact_GUC(false, settings_level);
+	return bgv_text_from_database(name);
 }
 
 static void
