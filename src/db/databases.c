@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include <locale.h>
+
 #include "access/heapam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
@@ -11,11 +13,30 @@
 #include "catalog/pg_database.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
+#include "utils/pg_locale.h"
+#include "utils/rel.h"
 
+#include "compat.h"
 #include "db/databases.h"
 #include "db/transaction.h"
 
 BgvDatabases bgv_databases;
+
+/* Before PostgreSQL 15 these columns are names, and since then text. */
+static void
+copy_locale(NameData *locale, HeapTuple tuple, int column, TupleDesc columns)
+{
+	bool isnull;
+	Datum value = heap_getattr(tuple, column, columns, &isnull);
+
+	if (isnull)
+		return;
+	if (TupleDescAttr(columns, column - 1)->attlen > 0)
+		*locale = *DatumGetName(value);
+	else if (VARATT_IS_SHORT(DatumGetPointer(value)) &&
+			 !VARATT_IS_EXTERNAL(DatumGetPointer(value)))
+		namestrcpy(locale, TextDatumGetCString(value));
+}
 
 static void
 read_catalog(void *argument)
@@ -39,6 +60,10 @@ read_catalog(void *argument)
 		*database = (BgvDatabase){form->oid,		  form->dattablespace,
 								  form->datfrozenxid, form->datminmxid,
 								  form->datallowconn, form->datname};
+		copy_locale(&database->collate, tuple, Anum_pg_database_datcollate,
+					RelationGetDescr(catalog));
+		copy_locale(&database->ctype, tuple, Anum_pg_database_datctype,
+					RelationGetDescr(catalog));
 		found = lappend(found, database);
 	}
 	table_endscan(scan);
@@ -87,6 +112,16 @@ bgv_database_by_name(const char *name)
 			return &bgv_databases.items[i];
 	}
 	return NULL;
+}
+
+/* If the system lacks it, as after an upgrade, no session can connect. */
+bool
+bgv_database_has_locale(const BgvDatabase *database)
+{
+	return NameStr(database->collate)[0] != '\0' &&
+		   NameStr(database->ctype)[0] != '\0' &&
+		   check_locale(LC_COLLATE, NameStr(database->collate), NULL) &&
+		   check_locale(LC_CTYPE, NameStr(database->ctype), NULL);
 }
 
 /* Dropped, or not yet committed. */

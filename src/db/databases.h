@@ -13,6 +13,8 @@ typedef struct BgvDatabase
 	MultiXactId min_multixact;
 	bool allows_connections;
 	NameData name;
+	NameData collate; /* these two are empty or cut if they are long */
+	NameData ctype;
 } BgvDatabase;
 
 typedef struct BgvDatabases
@@ -28,6 +30,7 @@ extern BgvDatabases bgv_databases;
 extern void bgv_databases_refresh(void);
 extern const BgvDatabase *bgv_database_by_oid(Oid oid);
 extern const BgvDatabase *bgv_database_by_name(const char *name);
+extern bool bgv_database_has_locale(const BgvDatabase *database);
 extern bool bgv_database_is_gone(Oid oid);
 extern const char *bgv_database_name(Oid oid);
 

@@ -1,8 +1,9 @@
 /*
  * catalog.c
  *	  Tells a plan whose files it holds, and so which rules apply, and raises
- *	  suspects where catalog and files disagree.  Runs in a visitor, once for
- *	  each database and pass, and in a session for one relation.
+ *	  suspects where catalog and files disagree.  Runs once for each
+ *	  database and pass, in the sweeper or a visitor, and in a session for one
+ *	  relation.
  *
  * No relation is locked here, so DDL makes the two disagree all the time.  The
  * examination, under a lock, sorts that out.
@@ -16,11 +17,13 @@
 #include "catalog/pg_index.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
+#include "utils/memutils.h"
 #include "utils/syscache.h"
 
 #include "db/transaction.h"
 #include "io/fscall.h"
 #include "judge/catalog.h"
+#include "judge/classfile.h"
 #include "judge/examine.h"
 #include "judge/orphans.h"
 #include "judge/segments.h"
@@ -33,24 +36,28 @@ add_suspect(List *suspects, BgvSuspect suspect)
 				   memcpy(palloc(sizeof(suspect)), &suspect, sizeof(suspect)));
 }
 
+/* A build ends by setting this, which spares nearly all a look at pg_index. */
+static bool
+may_be_unbuilt(Form_pg_class form)
+{
+	return form->relkind == RELKIND_INDEX && form->relpages <= 0;
+}
+
 /* A concurrent build fills a committed file first, and logs it afterwards. */
 static bool
 is_being_built(Form_pg_class form)
 {
 	HeapTuple tuple;
 
-	/* A build ends by setting this, which spares nearly all the look-up. */
-	if (form->relkind != RELKIND_INDEX || form->relpages > 0)
+	if (!may_be_unbuilt(form))
 		return false;
 	tuple = SearchSysCacheCopy1(INDEXRELID, ObjectIdGetDatum(form->oid));
 	return tuple == NULL || !((Form_pg_index) GETSTRUCT(tuple))->indisready;
 }
 
-/* Appends to "suspects" what seems wrong with one relation's files. */
-List *
-bgv_match_relation(BgvPlan *plan, Form_pg_class form, List *suspects)
+static List *
+match_files(BgvPlan *plan, Form_pg_class form, BgvFork relation, List *suspects)
 {
-	BgvFork relation = bgv_class_fork(form);
 	BgvRules rules = bgv_class_rules(form);
 	BgvFork required = bgv_required_fork(&relation, &rules);
 	BgvPlanFile *first = &plan->files[bgv_plan_find(plan, &relation, 0)];
@@ -86,6 +93,13 @@ bgv_match_relation(BgvPlan *plan, Form_pg_class form, List *suspects)
 	if (listing.segments != NULL)
 		pfree(listing.segments);
 	return suspects;
+}
+
+/* Appends to "suspects" what seems wrong with one relation's files. */
+List *
+bgv_match_relation(BgvPlan *plan, Form_pg_class form, List *suspects)
+{
+	return match_files(plan, form, bgv_class_fork(form), suspects);
 }
 
 typedef struct Match
@@ -177,4 +191,73 @@ bgv_match_catalog(BgvPlan *plan, Oid database, BgvBudget *budget)
 	}
 	bgv_budget_pay(budget, match.catalog_pages);
 	return NULL;
+}
+
+static void
+forget_owners(BgvPlan *plan, Oid database)
+{
+	for (int i = bgv_plan_find(plan, &(BgvFork){.database = database}, 0);
+		 i < plan->count && bgv_plan_fork(plan, i)->database == database; i++)
+	{
+		plan->files[i].relid = InvalidOid;
+		plan->files[i].rules = (BgvRules){0};
+	}
+}
+
+/* Returns true if the rows and the files agree in all, and nothing is open. */
+static bool
+match_rows(BgvPlan *plan, Oid database, const List *forms)
+{
+	Match match = {.plan = plan, .database = database};
+	bool agree = true;
+	BgvFinding finding;
+	ListCell *cell;
+	int cursor = 0;
+
+	if (bgv_store_next_in(&cursor, database, InvalidOid, &finding))
+		return false;
+	foreach(cell, forms)
+	{
+		Form_pg_class form = lfirst(cell);
+
+		if (!bgv_class_has_files(form) ||
+			form->relisshared != !OidIsValid(database))
+			continue;
+		agree &= !may_be_unbuilt(form);
+		if (agree)
+			match.suspects = match_files(
+				plan, form,
+				(BgvFork){database, form->reltablespace, form->relfilenode},
+				match.suspects);
+	}
+	if (agree && match.suspects == NIL)
+		find_orphans(&match);
+	if (agree && match.suspects == NIL)
+		return true;
+	forget_owners(plan, database);
+	return false;
+}
+
+/*
+ * Does a visitor's work for a database that needs none, and for the shared
+ * catalogs too.  Returns false, and leaves the plan as it was, if there is
+ * anything to look into.  Adds to "pages" what it has read.
+ */
+bool
+bgv_match_quiet_catalog(BgvPlan *plan, const BgvDatabase *database, int *pages)
+{
+	MemoryContext scratch = AllocSetContextCreate(
+		CurrentMemoryContext, "bgverify catalog", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext callers_memory = MemoryContextSwitchTo(scratch);
+	BgvClassRows rows = {NIL};
+	bool matched = bgv_database_has_locale(database) &&
+				   bgv_read_class_file(database, &rows) &&
+				   match_rows(plan, database->oid, rows.forms);
+
+	if (matched && !plan->shared_surveyed)
+		plan->shared_surveyed = match_rows(plan, InvalidOid, rows.forms);
+	*pages += rows.pages;
+	MemoryContextSwitchTo(callers_memory);
+	MemoryContextDelete(scratch);
+	return matched;
 }

@@ -111,6 +111,18 @@ bgv_pass_end_edit(void)
 	LWLockRelease(lock);
 }
 
+/* Makes the current pass, if there is one, incomplete.  The first cause stays.
+ */
+void
+bgv_pass_note_omission(const char *what)
+{
+	BgvPass *pass = bgv_pass_begin_edit();
+
+	if (pass->id != 0 && pass->omission[0] == '\0')
+		BGV_COPY_TEXT(pass->omission, what);
+	bgv_pass_end_edit();
+}
+
 /* The finished pass with this id or, once that is forgotten, a later one. */
 bool
 bgv_finished_pass(int64 id, BgvPass *pass)

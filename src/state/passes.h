@@ -154,6 +154,7 @@ extern bool bgv_passes_allow_other_work(void);
 extern BgvPass bgv_current_pass(void);
 extern BgvPass *bgv_pass_begin_edit(void);
 extern void bgv_pass_end_edit(void);
+extern void bgv_pass_note_omission(const char *what);
 extern void bgv_pass_finish(int errors, int warnings);
 
 #endif

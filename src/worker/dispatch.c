@@ -74,6 +74,17 @@ bgv_dispatch(BgvJob job, BgvGoOn go_on, BgvJobReport *report)
 	return report->result;
 }
 
+void
+bgv_note_failed_visit(Oid scope, const char *cause)
+{
+	bgv_pass_note_omission(
+		psprintf("the catalog of %s could not be checked (%s)",
+				 OidIsValid(scope)
+					 ? psprintf("database \"%s\"", bgv_database_name(scope))
+					 : "shared relations",
+				 cause));
+}
+
 static void
 postpone_all(const BgvSuspect *suspects, int count, Oid database,
 			 BgvHoldup holdup)
@@ -113,7 +124,10 @@ examine_in(Oid database, BgvSuspect *suspects)
 		result = BGV_RESULT_FAILED;
 	}
 	if (result == BGV_RESULT_FAILED)
+	{
+		bgv_note_failed_visit(database, report.message);
 		bgv_examine_suspects(bgv_pass_suspects(), database);
+	}
 	else if (result != BGV_RESULT_DONE)
 		postpone_all(suspects, bgv_suspects_copy(bgv_pass_suspects(), suspects),
 					 database,

@@ -12,6 +12,7 @@
 #include "nodes/pg_list.h"
 
 #include "db/databases.h"
+#include "judge/catalog.h"
 #include "judge/clusterfiles.h"
 #include "judge/examine.h"
 #include "judge/recheck.h"
@@ -51,16 +52,6 @@ typedef struct Visit
 static int64 begun_pass;
 static BgvSighting begun_at;
 
-static void
-note_omission(const char *what)
-{
-	BgvPass *pass = bgv_pass_begin_edit();
-
-	if (pass->omission[0] == '\0')
-		BGV_COPY_TEXT(pass->omission, what);
-	bgv_pass_end_edit();
-}
-
 static bool
 is_left_out(const BgvSegment *segment)
 {
@@ -75,15 +66,16 @@ note_unreadable_directory(Oid database, Oid tablespace, const char *path,
 	if (is_left_out(&(BgvSegment){.fork = {database, tablespace}}))
 		return;
 	bgv_report_directory(database, path, error);
-	note_omission(psprintf("directory \"%s\" could not be read", path));
+	bgv_pass_note_omission(
+		psprintf("directory \"%s\" could not be read", path));
 }
 
-/* For work worth one page.  Returns false if the pass must stop. */
+/* For work worth this many pages.  Returns false if the pass must stop. */
 static bool
-pay_for_page(void)
+pay_for(int pages)
 {
 	bgv_handle_interrupts();
-	bgv_budget_charge(bgv_pass_budget(), 1);
+	bgv_budget_charge(bgv_pass_budget(), pages);
 	while (bgv_schedule_may_go_on())
 	{
 		if (bgv_budget_allowance(bgv_pass_budget()) > 0)
@@ -91,6 +83,12 @@ pay_for_page(void)
 		bgv_budget_sleep(bgv_pass_budget());
 	}
 	return false;
+}
+
+static bool
+pay_for_page(void)
+{
+	return pay_for(1);
 }
 
 static void
@@ -137,7 +135,7 @@ make_plan(void)
 	if (!bgv_walk_cluster(&listing, &callbacks))
 		return NULL;
 	if (omission != NULL)
-		note_omission(omission);
+		bgv_pass_note_omission(omission);
 	else
 		bgv_store_close_unseen(BGV_SOURCE_CLUSTER, NULL, started);
 	bgv_list_missing_files(&listing, NULL);
@@ -225,13 +223,7 @@ visit_patiently(BgvJob job, BgvPhase phase, const List *visits)
 		const Visit *visit = lfirst(cell);
 
 		if (visit->result != BGV_RESULT_DONE && bgv_schedule_may_go_on())
-			note_omission(
-				psprintf("the catalog of %s could not be checked (%s)",
-						 OidIsValid(visit->scope)
-							 ? psprintf("database \"%s\"",
-										bgv_database_name(visit->scope))
-							 : "shared relations",
-						 visit->message));
+			bgv_note_failed_visit(visit->scope, visit->message);
 	}
 }
 
@@ -274,13 +266,26 @@ survey_scopes(dsm_segment *segment, const List *scopes)
 	}
 }
 
-/* The first visitor that gets in does the shared catalogs too. */
+/* Whoever first reads a pg_class does the shared catalogs too. */
 static void
 survey_catalogs(dsm_segment *segment)
 {
-	const BgvPlan *plan = dsm_segment_address(segment);
+	BgvPlan *plan = dsm_segment_address(segment);
+	List *databases = databases_to_visit(false);
+	ListCell *cell;
 
-	survey_scopes(segment, databases_to_visit(false));
+	foreach(cell, databases)
+	{
+		const BgvDatabase *database = bgv_database_by_oid(lfirst_oid(cell));
+		int pages = 0;
+
+		bgv_progress_phase(BGV_PHASE_CATALOGS, database->oid);
+		if (bgv_match_quiet_catalog(plan, database, &pages))
+			databases = foreach_delete_current(databases, cell);
+		if (!pay_for(pages))
+			return;
+	}
+	survey_scopes(segment, databases);
 	if (!plan->shared_surveyed)
 		survey_scopes(segment, list_make1_oid(InvalidOid));
 }
@@ -347,7 +352,7 @@ finish(void)
 	bgv_pass_begin_edit()->pages_skipped = skipped;
 	bgv_pass_end_edit();
 	if (skipped > 0)
-		note_omission(psprintf(
+		bgv_pass_note_omission(psprintf(
 			INT64_FORMAT
 			" suspect pages could not be judged, as their relations stayed locked or their contents kept changing",
 			skipped));
