@@ -160,16 +160,28 @@ $node->sql('ALTER TABLE toasted ALTER body TYPE text USING NULL');
 waits_for_resolve('a replaced TOAST table', $id, 'rewritten');
 
 # The server writes over the damage.
-create($_) for qw(ignored hinted reused early by_hand);
+create($_) for qw(ignored hinted unchecked reused early by_hand);
 $id = flip_cold('ignored');
 $node->sql(q{SET ignore_checksum_failure = on; DELETE FROM ignored WHERE ctid = '(3,9)'; CHECKPOINT});
 $node->restart;
 waits_for_resolve('ignore_checksum_failure and a change', $id, 'written over');
 
-$id = flip_cold('hinted');
+# Within one checkpoint cycle, a hint leaves the page's LSN as it is.
+$file = $node->file_of('hinted');
+$node->sql(q{BEGIN; DELETE FROM hinted WHERE ctid = '(3,9)'; ROLLBACK;
+	CREATE TABLE filler AS SELECT generate_series(1, 600000)});
+$node->sql('CREATE EXTENSION pg_prewarm; SELECT pg_prewarm(\'filler\') FROM generate_series(1, 8)');
+Bgverify::flip_bit($file, 3);
+$id = find('hinted', 'checksum');
+my $lsn = Bgverify::read_bytes($file, 3 * PAGE, 8);
+$node->sql('SET ignore_checksum_failure = on; SELECT count(*) FROM hinted; CHECKPOINT');
+ok(Bgverify::read_bytes($file, 3 * PAGE, 8) eq $lsn, 'the page keeps its LSN');
+waits_for_resolve('ignore_checksum_failure and a hint', $id, 'written over');
+
+$id = flip_cold('unchecked');
 $node->while_stopped(sub { system_or_bail(qw(pg_checksums -N --disable), $node->data_dir) });
 stays_on_disk('checksums are turned off', $id);
-$node->sql('DROP TABLE hinted');
+$node->sql('DROP TABLE unchecked');
 $node->while_stopped(sub { system_or_bail(qw(pg_checksums -N --enable), $node->data_dir) });
 
 $id = zero_cold('reused');

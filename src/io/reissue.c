@@ -1,8 +1,8 @@
 /*
  * reissue.c
- *	  Narrows a read that the kernel has refused, so that only pages that are
- *	  about to be overwritten anyway come from the OS cache.  Runs wherever the
- *	  pipeline does.
+ *	  Issues again, in parts, a read that the kernel has refused, so that only
+ *	  pages that are about to be overwritten anyway come from the OS cache.
+ *	  Runs wherever the pipeline does.
  *
  * EAGAIN means a dirty page in the range, or a lock that a writer holds.  Each
  * round asks again for all that is still refused, in one system call: a small

@@ -8,20 +8,18 @@
  */
 #include "postgres.h"
 
-#include "access/transam.h"
 #include "utils/timestamp.h"
 
 #include "state/changes.h"
+#include "state/merge.h"
 #include "state/serverlog.h"
 #include "state/store.h"
-#include "text.h"
 
 /* A new process takes a page fault for every few slots that it looks at. */
 #define SLOTS_PER_HOLD 256
 
 typedef struct Store
 {
-
 	BgvFindingCounts counts;
 	int slots_used;
 	int open_count;
@@ -43,33 +41,6 @@ attach(void *memory, LWLock *area_lock)
 const BgvSharedArea bgv_store_area = {"bgverify findings", sizeof(Store),
 									  offsetof(Store, slots), attach};
 
-/*
- * One page of noise in 65,535 has the right checksum and fails only on its
- * header.  It must not split the finding around it.
- */
-static int
-group_of(const BgvFinding *finding)
-{
-	int kind =
-		finding->kind == BGV_KIND_HEADER ? BGV_KIND_CHECKSUM : finding->kind;
-
-	return (kind * BGV_SOURCES + (int) finding->source) * BGV_SEVERITIES +
-		   (int) finding->severity;
-}
-
-/* Findings that are equal here become one where their blocks touch. */
-static int
-compare_groups(const BgvFinding *a, const BgvFinding *b)
-{
-	int order = bgv_fork_compare(&a->fork, &b->fork);
-
-	if (order == 0)
-		order = group_of(a) - group_of(b);
-	if (order == 0 && !OidIsValid(a->fork.number))
-		order = strcmp(a->path, b->path);
-	return order;
-}
-
 static BgvFinding *
 open_at(int place)
 {
@@ -86,7 +57,7 @@ place_after(const BgvFinding *finding)
 	while (low < high)
 	{
 		int middle = (low + high) / 2;
-		int order = compare_groups(open_at(middle), finding);
+		int order = bgv_compare_groups(open_at(middle), finding);
 
 		if (order < 0 ||
 			(order == 0 && open_at(middle)->first <= finding->first))
@@ -101,7 +72,7 @@ static BgvFinding *
 same_group_at(int place, const BgvFinding *finding)
 {
 	if (place < 0 || place >= store->open_count ||
-		compare_groups(open_at(place), finding) != 0)
+		bgv_compare_groups(open_at(place), finding) != 0)
 		return NULL;
 	return open_at(place);
 }
@@ -212,31 +183,6 @@ bgv_store_counts(void)
 	return counts;
 }
 
-static BgvFinding
-overflow_finding(const BgvFinding *cause)
-{
-	BgvFinding finding = {
-		.kind = BGV_KIND_READ_ERROR,
-		.severity = BGV_ERROR,
-		.source = BGV_SOURCE_OVERFLOW,
-		.first = InvalidBlockNumber,
-		.last = InvalidBlockNumber,
-		.path = ".",
-	};
-
-	BGV_PRINT_TEXT(
-		finding.detail,
-		"%d findings are open, and there is no room for more; the latest left out is %s in %s",
-		BGV_MAX_OPEN, bgv_kinds[cause->kind].name, cause->path);
-	return finding;
-}
-
-static bool
-reaches(const BgvFinding *earlier, const BgvFinding *later)
-{
-	return (uint64) earlier->last + 1 >= later->first;
-}
-
 /* The open finding that should take in this one, if any. */
 static BgvFinding *
 merge_target(const BgvFinding *finding)
@@ -245,9 +191,9 @@ merge_target(const BgvFinding *finding)
 	BgvFinding *before = same_group_at(place - 1, finding);
 	BgvFinding *after = same_group_at(place, finding);
 
-	if (before != NULL && reaches(before, finding))
+	if (before != NULL && bgv_finding_reaches(before, finding))
 		return before;
-	if (after != NULL && reaches(finding, after))
+	if (after != NULL && bgv_finding_reaches(finding, after))
 		return after;
 	if (store->open_count < BGV_MAX_SEPARATE)
 		return NULL;
@@ -271,28 +217,7 @@ refresh(BgvFinding *target, const BgvFinding *seen, BlockNumber first,
 static void
 merge(BgvFinding *target, const BgvFinding *seen)
 {
-	bool whole = seen->first <= target->first && seen->last >= target->last;
-
-	/* Nobody has acknowledged the blocks that it gains. */
-	if (seen->acknowledged_at == 0 &&
-		(seen->first < target->first || seen->last > target->last))
-		target->acknowledged_at = 0;
-	target->has_gaps |=
-		seen->has_gaps || !reaches(target, seen) || !reaches(seen, target);
-	target->fate = seen->fate == BGV_FATE_ON_DISK ? seen->fate : target->fate;
-	target->wal_end = Min(target->wal_end, seen->wal_end);
-	target->redo = Min(target->redo, seen->redo);
-	if (!TransactionIdIsValid(seen->horizon) ||
-		TransactionIdPrecedes(seen->horizon, target->horizon))
-		target->horizon = seen->horizon;
-	target->stale_lsn = Max(target->stale_lsn, seen->stale_lsn);
-	target->had_copy &= seen->had_copy;
-	target->exposed |= seen->exposed;
-	bgv_landmarks_merge(&target->landmarks, &seen->landmarks);
-	target->copy =
-		whole ? seen->copy : bgv_combine_copies(target->copy, seen->copy);
-	if (whole)
-		BGV_COPY_TEXT(target->detail, seen->detail);
+	bgv_finding_absorb(target, seen);
 	refresh(target, seen, Min(target->first, seen->first),
 			Max(target->last, seen->last));
 }
@@ -323,7 +248,7 @@ absorb_and_unlock(BgvFinding *target, BgvFinding *result)
 	*result = *target;
 	while (target->id == result->id && bgv_finding_is_open(target) &&
 		   (next = same_group_at(place_after(target), target)) != NULL &&
-		   reaches(target, next))
+		   bgv_finding_reaches(target, next))
 	{
 		merge(target, next);
 		*result = *target;
@@ -352,7 +277,7 @@ bgv_store_record(BgvFinding *finding)
 			LWLockRelease(lock);
 			return false;
 		}
-		*finding = overflow_finding(finding);
+		*finding = bgv_overflow_finding(finding);
 		target = merge_target(finding);
 	}
 	if (target != NULL)

@@ -15,6 +15,7 @@
 
 #include "fuzz_rows.h"
 #include "guarded.h"
+#include "page/descent.h"
 #include "page/mask.h"
 #include "page/rules.h"
 
@@ -37,6 +38,22 @@ judge(const char *page, BlockNumber block, bool checksums, BgvLayout layout)
 		abort();
 	if (layout != BGV_LAYOUT_UNKNOWN && state == BGV_PAGE_SOUND)
 		try_rows(page, block, layout);
+}
+
+/* Landmarks are picked from any damage, and sought in any page. */
+static void
+trace_descent(const char *page, const char *damaged, BlockNumber block,
+			  BgvLayout layout)
+{
+	BgvLandmarks landmarks = {0};
+
+	bgv_landmarks_pick(&landmarks, page, damaged, block, layout);
+	if (bgv_landmarks_show_descent(&landmarks, page, block, layout) !=
+		(landmarks.count > 0))
+		abort();
+	(void) bgv_page_has_row_before(page, FirstNormalTransactionId);
+	if (bgv_header_is_sane(page))
+		(void) bgv_fingerprint_of(page, block, layout, 0);
 }
 
 /* Chance seldom makes a page good enough for its interior to be examined. */
@@ -73,8 +90,11 @@ try_page(const uint8 *data, size_t size)
 	memcpy(page + BLCKSZ - half, data + size - half, half);
 	judge(page, size, true, BGV_LAYOUT_UNKNOWN);
 	judge(page, block, false, layout);
+	memcpy(newer, page, BLCKSZ);
 	mend_header(page, layout);
 	judge(page, block, false, layout);
+	trace_descent(page, newer, block, layout);
+	trace_descent(newer, page, block, layout);
 
 	/* A later LSN alone does not make a page stale. */
 	memcpy(newer, page, BLCKSZ);
