@@ -19,6 +19,7 @@
 #include "state/strictreads.h"
 #include "state/suspects.h"
 #include "sweep/throttle.h"
+#include "wal/tally.h"
 #include "worker/commands.h"
 #include "worker/jobs.h"
 #include "worker/process.h"
@@ -40,6 +41,7 @@ static const BgvSharedArea *const areas[] = {
 	&bgv_strict_reads_area,
 	&bgv_suspects_area,
 	&bgv_throttle_area,
+	&bgv_wal_tally_area,
 	&bgv_watchdog_area,
 	&bgv_workers_area,
 };

@@ -28,12 +28,18 @@
 #define BGV_HOOK_SHMEM_REQUEST(previous, request)                              \
 	((previous) = shmem_request_hook, shmem_request_hook = (request))
 
+#define BGV_RECORD_CRC(decoder) ((decoder)->record->header.xl_crc)
+#define BGV_FLUSH_POSITION() GetFlushRecPtr(NULL)
 #define BGV_DEFAULT_COLLATION_CHANGED_SQL                                      \
 	"(SELECT datcollversion <> pg_database_collation_actual_version(oid) FROM pg_database WHERE datname = current_database())"
 #else
 #define BGV_HOOK_SHMEM_REQUEST(previous, request)                              \
 	((previous) = NULL, (request) ())
 #define BGV_DEFAULT_COLLATION_CHANGED_SQL "false"
+#define BGV_RECORD_CRC(decoder) ((decoder)->decoded_record->xl_crc)
+#define BGV_FLUSH_POSITION() GetFlushRecPtr()
+#define XLogRecGetBlock(decoder, id) (&(decoder)->blocks[id])
+#define XLogRecMaxBlockId(decoder) ((decoder)->max_block_id)
 #define MarkGUCPrefixReserved EmitWarningsOnPlaceholders
 #define GetWALInsertionTimeLine() ThisTimeLineID
 
@@ -75,6 +81,10 @@ InitMaterializedSRF(FunctionCallInfo fcinfo, bits32 flags)
 #include "varatt.h"
 
 #define BGV_RELMAP_CRC_OFFSET 520
+#define BGV_LOCATOR_FIELD rlocator
+#define BGV_DROPPED_FIELD xlocators
+#define BGV_LOCATOR_PARTS(l) (l)->dbOid, (l)->spcOid, (l)->relNumber
+#define BGV_SLOT_IS_INVALIDATED(data) ((data)->invalidated != RS_INVAL_NONE)
 #define BGV_TAG_TABLESPACE(tag) ((tag)->spcOid)
 #define BGV_TAG_DATABASE(tag) ((tag)->dbOid)
 #define bgv_find_setting(name) find_option(name, false, false, ERROR)
@@ -82,6 +92,10 @@ InitMaterializedSRF(FunctionCallInfo fcinfo, bits32 flags)
 #include "utils/relfilenodemap.h"
 
 #define BGV_RELMAP_CRC_OFFSET 504
+#define BGV_LOCATOR_FIELD rnode
+#define BGV_DROPPED_FIELD xnodes
+#define BGV_LOCATOR_PARTS(l) (l)->dbNode, (l)->spcNode, (l)->relNode
+#define BGV_SLOT_IS_INVALIDATED(data) false /* its position is cleared */
 #define BGV_TAG_TABLESPACE(tag) ((tag)->rnode.spcNode)
 #define BGV_TAG_DATABASE(tag) ((tag)->rnode.dbNode)
 #define RelFileLocator RelFileNode

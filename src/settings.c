@@ -107,6 +107,10 @@ bgv_settings_define(void)
 	DefineCustomBoolVariable("bgverify.enabled", "Runs scheduled passes.", NULL,
 							 &s->enabled, true, PGC_SIGHUP, 0, NULL, NULL,
 							 NULL);
+	DefineCustomBoolVariable(
+		"bgverify.follow_wal",
+		"Reads new WAL, and verifies its pages after each checkpoint.", NULL,
+		&s->follow_wal, false, PGC_SIGHUP, 0, NULL, NULL, NULL);
 	DefineCustomStringVariable("bgverify.database",
 							   "Database in which history is stored.", NULL,
 							   &s->database, "postgres", PGC_POSTMASTER,

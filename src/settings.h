@@ -19,6 +19,7 @@ typedef enum BgvReadMode
 typedef struct BgvSettings
 {
 	bool enabled;
+	bool follow_wal;
 	char *database;
 	char *node_name;
 	int pass_interval;

@@ -9,7 +9,8 @@ use Test::More;
 
 use constant { PAGE => Bgverify::PAGE, SEGMENT => 2**30 };
 
-my $node = Bgverify->launch('loss');
+# The WAL would be a witness of its own.
+my $node = Bgverify->launch('loss', conf => 'bgverify.follow_wal = off');
 
 sub contents { return Bgverify::read_bytes($_[0], 0, -s $_[0]) }
 sub zero { return Bgverify::write_page($_[0], $_[1], "\0" x PAGE) }

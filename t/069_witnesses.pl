@@ -94,7 +94,7 @@ is($node->findings, 'error|zeroed_page|public.zeroed|7|7', 'after a restartpoint
 $_->stop for $node, $standby;
 
 # Vacuum truncates empty pages without a trace, unless hints are logged.
-$node = Bgverify->launch('plain', checksums => 0);
+$node = Bgverify->launch('plain', checksums => 0, conf => 'bgverify.follow_wal = off');
 $standby = $node->launch_standby('checked');
 $standby->while_stopped(sub { system_or_bail(qw(pg_checksums -N --enable), $standby->data_dir) });
 $node->sql('CREATE TABLE t AS ' . rows(5000) . '; DELETE FROM t WHERE i > 1000; VACUUM (TRUNCATE off) t');

@@ -15,12 +15,12 @@ use Time::HiRes qw(sleep time);
 use constant PAGE => 8192;
 
 # Starts a primary with the extension created.  No pass runs unless asked for.
-# Options: conf (more settings), checksums => 0, extension => 0.
+# Options: conf (more settings), initdb (more arguments), checksums => 0, extension => 0.
 sub launch
 {
 	my ($class, $name, %options) = @_;
 	my $self = bless PostgreSQL::Test::Cluster->new($name), $class;
-	my @initdb = ('--encoding=UTF8', '--locale=C');
+	my @initdb = ('--encoding=UTF8', '--locale=C', @{ $options{initdb} // [] });
 
 	if    ($options{checksums} // 1) { push @initdb, '--data-checksums' }
 	elsif ($self->major >= 18)       { push @initdb, '--no-data-checksums' }

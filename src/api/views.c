@@ -15,9 +15,11 @@
 #include "state/outbox.h"
 #include "state/recentchecks.h"
 #include "sweep/throttle.h"
+#include "wal/tally.h"
 
 PG_FUNCTION_INFO_V1(bgv_get_status);
 PG_FUNCTION_INFO_V1(bgv_get_metrics);
+PG_FUNCTION_INFO_V1(bgv_get_wal_metrics);
 PG_FUNCTION_INFO_V1(bgv_get_progress);
 PG_FUNCTION_INFO_V1(bgv_get_findings);
 PG_FUNCTION_INFO_V1(bgv_get_endpoints);
@@ -133,6 +135,16 @@ bgv_get_metrics(PG_FUNCTION_ARGS)
 				   status.notices[BGV_NOTICE_DELIVERY_ERROR][0] ||
 					   status.notices[BGV_NOTICE_WEBHOOK_ERROR][0] ||
 					   status.workers.pids[BGV_REPORTER] == 0);
+	return bgv_call_result(fcinfo, &row);
+}
+
+Datum
+bgv_get_wal_metrics(PG_FUNCTION_ARGS)
+{
+	BgvRow row = {0};
+
+	bgv_call_begin(fcinfo);
+	bgv_wal_tally_columns(&row);
 	return bgv_call_result(fcinfo, &row);
 }
 

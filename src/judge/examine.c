@@ -162,7 +162,8 @@ add_to_run(Examination *examination, BgvBadPage *bad, int error,
 	examination->run_length++;
 	run->had_copy = run->copy != BGV_COPY_NONE;
 	if (bad->state == BGV_PAGE_STALE)
-		run->stale_lsn = Max(run->stale_lsn, bgv_page_lsn(bad->image));
+		run->stale_lsn =
+			Max(Max(run->stale_lsn, bgv_page_lsn(bad->image)), BGV_ANY_LSN);
 
 	/* Then a page from before this moment may be made of the damage too. */
 	if (!run->had_copy && may_have_spread(bad))
@@ -214,6 +215,16 @@ examine_chunk(Examination *examination, const BgvOwner *owner)
 	};
 	BgvAnswer answer;
 
+	/* The checkpoint has passed, so a dirty buffer excuses nothing. */
+	if (!XLogRecPtrIsInvalid(suspect->least_lsn))
+	{
+		question.were_written = true;
+		if (owner->rules.logged && !zeros)
+			question.least_lsn = suspect->least_lsn;
+		if (!zeros)
+			question.states =
+				BGV_STATE_BIT(BGV_PAGE_STALE) | BGV_STATE_BIT(BGV_PAGE_CHANGED);
+	}
 	if (owner->rules.logged)
 		question.witness = bgv_witness_look_up(
 			&suspect->fork, first, owner->names.relid, false, &witness);
@@ -267,7 +278,8 @@ examine_step(const BgvOwner *owner, void *argument)
 	else if (owner->ownership == BGV_OWNER_BUSY || (unknown && !bad_pages))
 		holdup = BGV_HOLDUP_BUSY;
 	else if (unknown ||
-			 (owned && (bad_pages || suspect->suspicion == BGV_SUSPECT_ZEROS)))
+			 (owned && (bad_pages || suspect->suspicion == BGV_SUSPECT_ZEROS ||
+						suspect->suspicion == BGV_SUSPECT_STALE)))
 		examine_chunk(examination, owner);
 	else if (suspect->suspicion == BGV_SUSPECT_TAIL && owned)
 		bgv_examine_tail(suspect, owner);

@@ -19,10 +19,13 @@
 static const BgvProof map_proof = {
 	"the visibility map shows that there was data", BGV_ERROR};
 
-/* Why the suspect's blocks, in which a pass saw data, must have it still. */
+/* Why the suspect's blocks, which once had data, must have it still. */
 BgvProof
 bgv_prove_from_history(const BgvSuspect *suspect, const BgvOwner *owner)
 {
+	/* The sweeper has seen from the WAL that nothing truncated them. */
+	if (!XLogRecPtrIsInvalid(suspect->least_lsn) && owner->rules.logged)
+		return (BgvProof){"the WAL shows that there was data", BGV_ERROR};
 	if (suspect->seen_relid != owner->names.relid)
 		return (BgvProof){0};
 	return bgv_rule_out_truncation(&suspect->fork, &owner->rules, suspect->last,
@@ -109,8 +112,9 @@ bgv_examine_tail(const BgvSuspect *suspect, const BgvOwner *owner)
 				   "the relation ends before block " INT64_FORMAT
 				   ", but %s up to block %u",
 				   size,
-				   mapped ? "the visibility map shows that there was data"
-						  : "an earlier pass saw data",
+				   mapped || !XLogRecPtrIsInvalid(suspect->least_lsn)
+					   ? proof.reason
+					   : "an earlier pass saw data",
 				   suspect->last);
 	bgv_store_record(&finding);
 }

@@ -235,6 +235,8 @@ code_suspect(Codec *codec, BgvSuspect *suspect)
 	LSN(suspect->seen_lsn);
 	WORD(suspect->seen_relid);
 	WORD(suspect->horizon);
+	if (codec->version >= 3)
+		LSN(suspect->least_lsn);
 }
 
 /* What decides whether a finding may close. */

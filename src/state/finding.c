@@ -25,6 +25,7 @@ static const char *const fate_phrases[BGV_FATES] = {
 	[BGV_FATE_ON_DISK] = "",
 	[BGV_FATE_WRITTEN_OVER] =
 		"; the damage has since been written over, with no proof that what it held is back",
+	[BGV_FATE_ARCHIVED] = "; the segment has since been archived",
 	[BGV_FATE_REWRITTEN] =
 		"; the relation has since been rewritten from the damaged file",
 };

@@ -32,6 +32,7 @@ typedef enum BgvFate
 	BGV_FATE_ON_DISK,
 	BGV_FATE_WRITTEN_OVER,
 	BGV_FATE_REWRITTEN, /* its relation was copied into a new file */
+	BGV_FATE_ARCHIVED,	/* damaged WAL, which this server no longer needs */
 	BGV_FATES
 } BgvFate;
 
@@ -87,7 +88,7 @@ typedef struct BgvFinding
 	XLogRecPtr wal_end;	   /* when it was found */
 	XLogRecPtr redo;	   /* of the last checkpoint then */
 	TransactionId horizon; /* the oldest that was running then, if any counts */
-	XLogRecPtr stale_lsn;  /* on disk, for a lost write */
+	XLogRecPtr stale_lsn;  /* on disk, for a lost write; the end of bad WAL */
 	bool had_copy;		   /* at some look, for all its pages */
 	bool
 		exposed; /* the server may have accepted a page that it should refuse */

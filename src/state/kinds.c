@@ -30,6 +30,7 @@ const BgvSourceInfo bgv_sources[] = {
 	[BGV_SOURCE_CLUSTER] = {.in_relation = false},
 	[BGV_SOURCE_DEEP] = {.in_relation = true, .may_lose_rows = true},
 	[BGV_SOURCE_CRASH] = {.in_relation = true},
+	[BGV_SOURCE_WAL] = {.in_relation = false},
 	[BGV_SOURCE_OVERFLOW] = {.in_relation = false},
 };
 
@@ -86,5 +87,8 @@ const BgvKindInfo bgv_kinds[] = {
 		"fingerprint", "page changed without WAL", BGV_ERROR,
 		.follows_from_others = true, .needs_fingerprint = true, .has_evidence = true,
 		.table_advice = "The server reads this page without complaint, so rows may be wrong, and its next change sends the damage to every standby: hold off writes and vacuum. bgverify.affected_rows() lists its rows."},
+	[BGV_KIND_WAL] = {
+		"wal", "damaged WAL", BGV_ERROR,
+		.file_advice = "Nothing can replay past this point: a crash would lose the commits after it, and so would a standby or a restore that has yet to read it. Take a new base backup, and rebuild whatever reads from a slot that is named. First, so that recovery no longer needs it, run: CHECKPOINT;"},
 };
 /* clang-format on */

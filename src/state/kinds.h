@@ -33,6 +33,7 @@ typedef enum BgvKind
 	BGV_KIND_VISIBILITY_MAP,
 	BGV_KIND_CLUSTER_FILE,
 	BGV_KIND_FINGERPRINT,
+	BGV_KIND_WAL,
 	BGV_KINDS
 } BgvKind;
 
@@ -47,6 +48,7 @@ typedef enum BgvSource
 	BGV_SOURCE_DEEP,
 	BGV_SOURCE_CRASH,	 /* a deep check crashed its process */
 	BGV_SOURCE_OVERFLOW, /* stands for all that found no room */
+	BGV_SOURCE_WAL,
 	BGV_SOURCES
 } BgvSource;
 

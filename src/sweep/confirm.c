@@ -169,6 +169,9 @@ bgv_confirm(const BgvFork *fork, BlockNumber first, int count,
 								  bgv_nth_page(pages, BGV_CHUNK_PAGES + i),
 								  first + i, question->rules.layout))
 				chunk->states[i] = BGV_PAGE_STALE;
+			if (chunk->states[i] == BGV_PAGE_SOUND &&
+				bgv_page_lsn(bgv_nth_page(pages, i)) < question->least_lsn)
+				chunk->states[i] = BGV_PAGE_STALE;
 			watch->pending &=
 				(question->states & BGV_STATE_BIT(chunk->states[i])) != 0;
 			if (!watch->pending)

@@ -30,6 +30,9 @@ typedef struct BgvQuestion
 	BgvReadMode mode;
 	const BgvWitness *witness; /* of their group, or NULL */
 
+	/* A page with an earlier LSN than this is stale. */
+	XLogRecPtr least_lsn;
+
 	/* A checkpoint has passed since these pages were seen bad and dirty. */
 	bool were_written;
 } BgvQuestion;

@@ -9,6 +9,7 @@
 #include "nodes/pg_list.h"
 
 #include "db/databases.h"
+#include "io/walposition.h"
 #include "settings.h"
 #include "state/notices.h"
 #include "state/workers.h"
@@ -22,6 +23,8 @@
 
 static List *excluded_databases;
 static BgvJobReport excluded_tablespaces;
+static int resolved_reloads = -1;
+static XLogRecPtr resolved_redo;
 
 /* If the tablespaces cannot be looked up, the last answer stands. */
 static void
@@ -35,18 +38,29 @@ resolve_tablespaces(BgvGoOn go_on)
 		excluded_tablespaces = report;
 }
 
-/* For work between passes.  Looks only if the setting may have changed. */
+/* A round meets only tablespaces that are older than its checkpoint. */
+bool
+bgv_excluded_tablespaces_are_current(void)
+{
+	return resolved_reloads == bgv_reloads &&
+		   (bgv_settings.exclude_tablespaces[0] == '\0' ||
+			resolved_redo == bgv_wal_redo());
+}
+
+/* For work between passes. */
 void
 bgv_refresh_excluded_tablespaces(void)
 {
-	static int reloads = -1;
+	int reloads = bgv_reloads;
+	XLogRecPtr redo = bgv_wal_redo();
 
-	if (reloads == bgv_reloads)
+	if (bgv_excluded_tablespaces_are_current())
 		return;
-	reloads = bgv_reloads;
 	if (bgv_settings.exclude_tablespaces[0] != '\0')
 		bgv_databases_refresh();
 	resolve_tablespaces(bgv_heartbeat);
+	resolved_reloads = reloads;
+	resolved_redo = redo;
 }
 
 void

@@ -10,6 +10,7 @@
 extern void bgv_resolve_exclusions(void);
 extern bool bgv_database_is_excluded(Oid database);
 extern bool bgv_segment_is_excluded(const BgvSegment *segment);
+extern bool bgv_excluded_tablespaces_are_current(void);
 extern void bgv_refresh_excluded_tablespaces(void);
 extern bool bgv_is_excluded_now(const BgvSegment *segment);
 

@@ -15,6 +15,7 @@
 #include "sweep/scan.h"
 #include "wait.h"
 #include "worker/dispatch.h"
+#include "worker/follower.h"
 #include "worker/process.h"
 #include "worker/readers.h"
 #include "worker/schedule.h"
@@ -230,6 +231,11 @@ do_chores(Reading *reading)
 
 	take_stock(reading);
 	show_file(&reading->scan);
+	if (bgv_follower_is_due())
+	{
+		bgv_scan_drain(&reading->scan);
+		(void) bgv_follower_turn();
+	}
 	if (is_due(&reading->position_ms, POSITION_SAVE_MS))
 		bgv_state_changed();
 	if (is_due(&reading->ledger_ms, LEDGER_SAVE_MS))

@@ -14,6 +14,7 @@
 #include "state/oldledger.h"
 #include "wait.h"
 #include "worker/dispatch.h"
+#include "worker/follower.h"
 #include "worker/pass.h"
 #include "worker/process.h"
 #include "worker/schedule.h"
@@ -52,6 +53,7 @@ take_stock_of_past(void)
 static void
 idle(bool just_started)
 {
+	double follow_ms = bgv_follower_turn();
 	double wait_ms = bgv_dispatch_suspects();
 	TimestampTz now = GetCurrentTimestamp();
 	BgvStatus status;
@@ -70,7 +72,7 @@ idle(bool just_started)
 	if (status.passes.callers_waiting > 0)
 		wait_ms = Min(wait_ms, 10);
 	pgstat_report_activity(STATE_IDLE, NULL);
-	bgv_wait(BGV_WAIT_IDLE, wait_ms);
+	bgv_wait(BGV_WAIT_IDLE, Min(wait_ms, follow_ms));
 }
 
 static void
@@ -83,6 +85,7 @@ sweep(void)
 	before_shmem_exit(stop_scanning, 0);
 
 	bgv_watchdog_report_crashes();
+	bgv_follower_start();
 	for (bool just_started = true;; just_started = false)
 	{
 		MemoryContextReset(CurrentMemoryContext);

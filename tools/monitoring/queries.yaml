@@ -59,3 +59,27 @@ bgverify:
     - alerts_failing:
         usage: GAUGE
         description: 1 if alerts cannot be delivered
+    - wal_lag_bytes:
+        usage: GAUGE
+        description: WAL that has yet to be read
+    - wal_verified_bytes_total:
+        usage: COUNTER
+        description: WAL that was followed and found sound
+    - wal_skipped_bytes_total:
+        usage: COUNTER
+        description: WAL that following left out
+    - wal_verified_ratio:
+        usage: GAUGE
+        description: Share of the WAL that was followed, since the server started
+    - fresh_pages_pending:
+        usage: GAUGE
+        description: Changed pages that wait to be verified
+    - fresh_pages_verified_total:
+        usage: COUNTER
+        description: Pages verified after a checkpoint
+    - fresh_pages_skipped_total:
+        usage: COUNTER
+        description: Changes to pages that there was no room to remember
+    - fresh_pages_verified_ratio:
+        usage: GAUGE
+        description: Share of the pages named by followed WAL that were verified
