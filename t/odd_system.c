@@ -9,6 +9,8 @@
  *	  dead_resolver		lookups of names in .invalid hang
  *	  hung_CALL			that call hangs, deaf to signals, in the directory that
  *						this links to; the file "hanging" appears
+ *	  lose_INODE_BLOCK	the next write of that page is dropped, and this file
+ *						goes
  *	  old_kernel		there is no RWF_DONTCACHE and no cachestat()
  *	  panic				the next process to connect to a database panics
  *	  hung_server		as hung_open, for only the server's own opens
@@ -204,6 +206,31 @@ fopen(const char *path, const char *mode)
 		errfinish(__FILE__, __LINE__, "register_dirty_segment");
 	}
 	return REAL(fopen)(path, mode);
+}
+
+static bool
+is_lost(int fd, size_t length, off_t offset)
+{
+	char behaviour[64];
+	struct stat file;
+	int error = errno;
+	bool lost = false;
+
+	if (length == 8192 && fstat(fd, &file) == 0)
+	{
+		snprintf(behaviour, sizeof(behaviour), "lose_%lu_%ld",
+				 (unsigned long) file.st_ino, (long) (offset / 8192));
+		lost = unlink(SWITCH(behaviour)) == 0;
+	}
+	errno = error;
+	return lost;
+}
+
+ssize_t
+pwrite(int fd, const void *data, size_t length, off_t offset)
+{
+	return is_lost(fd, length, offset) ? (ssize_t) length
+									   : REAL(pwrite)(fd, data, length, offset);
 }
 
 ssize_t

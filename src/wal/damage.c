@@ -11,6 +11,8 @@
  */
 #include "postgres.h"
 
+#include <unistd.h>
+
 #include "io/walposition.h"
 #include "state/passes.h"
 #include "state/store.h"
@@ -173,6 +175,13 @@ bgv_wal_judge_fault(BgvWalReader *reader, bool follows_record)
 	return BGV_WAL_DAMAGED;
 }
 
+static bool
+may_close_by_itself(const BgvFinding *finding, const void *unused)
+{
+	return finding->source == BGV_SOURCE_WAL && bgv_finding_is_open(finding) &&
+		   finding->fate == BGV_FATE_ON_DISK;
+}
+
 /* "sound_since" is when a check began that has since read all needed WAL. */
 static void
 close_findings(const BgvSighting *sound_since)
@@ -181,16 +190,15 @@ close_findings(const BgvSighting *sound_since)
 	int cursor = 0;
 
 	while (bgv_store_counts().open[BGV_ERROR] > 0 &&
-		   bgv_store_next_open(&cursor, &finding))
+		   bgv_store_next(&cursor, may_close_by_itself, NULL, &finding))
 	{
-		BgvWalNeeds needs;
+		BgvWalNeeds needs = bgv_wal_needs(finding.path, finding.stale_lsn);
 
-		if (finding.source != BGV_SOURCE_WAL ||
-			finding.fate != BGV_FATE_ON_DISK)
-			continue;
-		needs = bgv_wal_needs(finding.path, finding.stale_lsn);
+		/* A check does not see a file that is missing from the start of a slot.
+		 */
 		if (is_needed(&needs) &&
-			(sound_since == NULL || finding.sighting > *sound_since))
+			(sound_since == NULL || access(finding.path, F_OK) != 0 ||
+			 finding.sighting > *sound_since))
 			continue;
 		if (needs.archive == BGV_ARCHIVE_DONE)
 			leave_to_user(&finding);
@@ -234,17 +242,20 @@ static void
 pass_fault(Check *check)
 {
 	BgvWalReader *reader = check->reader;
-	XLogRecPtr next =
-		bgv_wal_segment_start(bgv_wal_segment_of(reader->fault.lsn) + 1);
+	XLogSegNo segno = bgv_wal_segment_of(reader->fault.lsn);
 	BgvWalVerdict verdict = bgv_wal_judge_fault(reader, false);
-	XLogRecPtr redo = bgv_wal_redo();
 
 	if (verdict == BGV_WAL_RETRY && ++check->retries < IDENTICAL_READS)
 		return;
 	if (verdict != BGV_WAL_DAMAGED)
 	{
-		go_to_oldest_need(check, next);
-		check->saw_all &= reader->position > next || redo >= next;
+		XLogSegNo next =
+			bgv_wal_oldest_file(XLOGDIR, "", segno + 1, reader->limit.timeline);
+		XLogSegNo redo = bgv_wal_segment_of(bgv_wal_redo());
+
+		go_to_oldest_need(
+			check, bgv_wal_segment_start(Max(Min(next, redo), segno + 1)));
+		check->saw_all &= reader->fault.is_gone && segno < redo;
 	}
 	check->retries = 0;
 }
@@ -285,7 +296,7 @@ bgv_wal_check_needed(BgvWalPayment pay)
 		else if (step == BGV_WAL_RECORD)
 			check.retries = 0;
 		reader->pages_read -= pages;
-		if (pages > 0 && !pay(pages))
+		if ((pages > 0 || step == BGV_WAL_FAULT) && !pay(pages))
 			return;
 	}
 	close_findings(check.saw_all ? &check.started : NULL);

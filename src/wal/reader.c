@@ -187,8 +187,11 @@ read_page(XLogReaderState *decoder, XLogRecPtr page, int length,
 {
 	BgvWalReader *reader = decoder->private_data;
 	int valid;
-	const XLogPageHeaderData *header = get_page(reader, page, length, &valid);
+	const XLogPageHeaderData *header;
 
+	/* The decoder takes a page that is only a header for a fault. */
+	header = get_page(reader, page, Max(length, (int) SizeOfXLogShortPHD + 1),
+					  &valid);
 	if (header == NULL)
 		return -1;
 	if (page > reader->position && continues_record(header) &&
