@@ -9,12 +9,14 @@
 #include "tcop/utility.h"
 
 #include "compat.h"
-#include "deep/watchdog.h"
+#include "db/locks.h"
+#include "deep/crashes.h"
 #include "io/fscall.h"
 #include "state/changes.h"
 #include "state/evidence.h"
 #include "state/outbox.h"
 #include "state/recentchecks.h"
+#include "state/round.h"
 #include "state/statefile.h"
 #include "state/strictreads.h"
 #include "state/suspects.h"
@@ -29,6 +31,7 @@ PG_MODULE_MAGIC;
 /* clang-format off */
 static const BgvSharedArea *const areas[] = {
 	&bgv_changes_area,
+	&bgv_crashes_area,
 	&bgv_evidence_area,
 	&bgv_fscall_area,
 	&bgv_jobs_area,
@@ -37,12 +40,12 @@ static const BgvSharedArea *const areas[] = {
 	&bgv_passes_area,
 	&bgv_progress_area,
 	&bgv_recent_checks_area,
+	&bgv_round_area,
 	&bgv_store_area,
 	&bgv_strict_reads_area,
 	&bgv_suspects_area,
 	&bgv_throttle_area,
 	&bgv_wal_tally_area,
-	&bgv_watchdog_area,
 	&bgv_workers_area,
 };
 /* clang-format on */
@@ -96,10 +99,14 @@ process_utility(PlannedStmt *statement, const char *query, bool read_only_tree,
 				QueryEnvironment *environment, DestReceiver *destination,
 				QueryCompletion *completion)
 {
+	bool keeps_locks_away = bgv_keep_locks_away(statement->utilityStmt);
+
 	bgv_before_command(statement->utilityStmt);
 	(previous_utility_hook ? previous_utility_hook : standard_ProcessUtility)(
 		statement, query, read_only_tree, context, parameters, environment,
 		destination, completion);
+	if (keeps_locks_away)
+		bgv_allow_locks();
 }
 
 static void

@@ -6,6 +6,8 @@
 #define BGV_COMPAT_H
 
 #include "access/xlog.h"
+#include "catalog/pg_collation.h"
+#include "catalog/pg_database.h"
 #include "common/controldata_utils.h"
 #include "funcapi.h"
 #include "miscadmin.h"
@@ -13,9 +15,11 @@
 #include "storage/buf_internals.h"
 #include "storage/ipc.h"
 #include "storage/proc.h"
+#include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/guc_tables.h"
 #include "utils/relmapper.h"
+#include "utils/syscache.h"
 
 #if PG_VERSION_NUM < 140000 || PG_VERSION_NUM >= 190000
 #error "bgverify supports PostgreSQL 14 to 18"
@@ -30,18 +34,47 @@
 
 #define BGV_RECORD_CRC(decoder) ((decoder)->record->header.xl_crc)
 #define BGV_FLUSH_POSITION() GetFlushRecPtr(NULL)
-#define BGV_DEFAULT_COLLATION_CHANGED_SQL                                      \
-	"(SELECT datcollversion <> pg_database_collation_actual_version(oid) FROM pg_database WHERE datname = current_database())"
+#define BGV_NULLS_NOT_DISTINCT(index) ((index)->indnullsnotdistinct)
+
+/* Leaves each as it is if there is none. */
+static inline void
+bgv_default_collation_versions(char **recorded, char **actual)
+{
+	LOCAL_FCINFO(call, 1);
+	Datum database = ObjectIdGetDatum(MyDatabaseId);
+	bool isnull;
+	Datum version =
+		SysCacheGetAttr(DATABASEOID, SearchSysCacheCopy1(DATABASEOID, database),
+						Anum_pg_database_datcollversion, &isnull);
+
+	if (!isnull)
+		*recorded = TextDatumGetCString(version);
+	InitFunctionCallInfoData(*call, NULL, 1, InvalidOid, NULL, NULL);
+	call->args[0] = (NullableDatum){database, false};
+	version = pg_database_collation_actual_version(call);
+	if (!call->isnull)
+		*actual = TextDatumGetCString(version);
+}
 #else
+/* Its header needs those of ICU, which a build of bgverify does not. */
+extern char *get_collation_actual_version(char provider, const char *locale);
+
 #define BGV_HOOK_SHMEM_REQUEST(previous, request)                              \
 	((previous) = NULL, (request) ())
-#define BGV_DEFAULT_COLLATION_CHANGED_SQL "false"
 #define BGV_RECORD_CRC(decoder) ((decoder)->decoded_record->xl_crc)
 #define BGV_FLUSH_POSITION() GetFlushRecPtr()
 #define XLogRecGetBlock(decoder, id) (&(decoder)->blocks[id])
 #define XLogRecMaxBlockId(decoder) ((decoder)->max_block_id)
+#define BGV_NULLS_NOT_DISTINCT(index) false
 #define MarkGUCPrefixReserved EmitWarningsOnPlaceholders
 #define GetWALInsertionTimeLine() ThisTimeLineID
+
+static inline void
+bgv_default_collation_versions(char **recorded, char **actual)
+{
+	*actual = get_collation_actual_version(
+		COLLPROVIDER_LIBC, GetConfigOption("lc_collate", false, false));
+}
 
 /*
  * The server does not export the end of the record being replayed, but moves

@@ -136,8 +136,13 @@ bgv_settings_define(void)
 					"Least time from the start of one pass to the next.",
 					&s->pass_interval, SECS_PER_HOUR);
 	define_interval("bgverify.deep_interval",
-					"Time between deep checks; 0 turns them off.",
-					&s->deep_interval, 0);
+					"Time between rounds of deep checks; 0 turns them off.",
+					&s->deep_interval, 7 * SECS_PER_DAY);
+	DefineCustomIntVariable(
+		"bgverify.deep_memory",
+		"Memory in which a deep check compares a table's rows with its indexes.",
+		"A row takes two bytes for each index.", &s->deep_memory, 64 * 1024, 16,
+		2 * 1024 * 1024 - 1, PGC_SIGHUP, GUC_UNIT_KB, NULL, NULL, NULL);
 	define_interval("bgverify.history_retention",
 					"Time for which closed findings and passes are kept.",
 					&s->history_retention, 90 * SECS_PER_DAY);

@@ -31,6 +31,7 @@ typedef struct BgvSettings
 	char *exclude_databases;
 	char *exclude_tablespaces;
 	int deep_interval;
+	int deep_memory; /* kilobytes */
 	int history_retention;
 	char *webhook_file;
 	int overdue_after;

@@ -14,8 +14,7 @@ my $visitor = q{SELECT pid FROM pg_stat_activity WHERE datname = 'victim' AND ba
 $node->sql("CREATE TABLESPACE space LOCATION '$location'; GRANT ALL ON TABLESPACE space TO plain");
 $node->sql('SET ROLE plain; CREATE DATABASE victim');
 $node->sql(
-	'CREATE EXTENSION amcheck;'
-	  . 'CREATE TABLE t WITH (fillfactor = 10) AS SELECT generate_series(1, 20000) i;'
+	'CREATE TABLE t WITH (fillfactor = 10) AS SELECT generate_series(1, 20000) i;'
 	  . 'CREATE INDEX ON t (i);' x 40,
 	'victim');
 

@@ -1,4 +1,4 @@
-# Whatever a standby's visitor is doing, replay does not wait for it.
+# Whatever a standby's visitor is doing, replay does not wait for it for long.
 use strict;
 use warnings;
 
@@ -7,10 +7,9 @@ use Test::More;
 
 my $primary = Bgverify->launch('primary');
 
-# On a standby, the deep check of this index never ends.
+# On a standby, this index's function sleeps until the check gives it up.
 $primary->sql('CREATE DATABASE busy');
 $primary->sql(<<'SQL', 'busy');
-CREATE EXTENSION amcheck;
 CREATE FUNCTION endless(i int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$
 BEGIN
 	PERFORM pg_sleep(1000) WHERE pg_is_in_recovery();
@@ -33,13 +32,13 @@ for my $conflict (sort keys %conflicts)
 	my $caller = $standby->session;
 
 	$primary->wait_for_catchup($standby, 'replay', $primary->lsn('flush'));
-	$caller->{send}->('SELECT outcome, errors FROM bgverify.verify_cluster(false, deep => true)');
+	$caller->{send}->('SELECT errors FROM bgverify.verify_cluster(false, deep => true)');
 	$standby->wait_for_sql(q{SELECT backend_type FROM pg_stat_activity WHERE wait_event = 'PgSleep'}, 'bgverify visitor');
 	$primary->sql(@{ $conflicts{$conflict} });
 	$primary->sql('SELECT pg_switch_wal()');
 	ok($standby->wait_for_sql(q{SELECT pg_last_wal_replay_lsn() >= '} . $primary->lsn('flush') . q{'}),
 		"replay needs $conflict, and gets it");
-	is($caller->{run}->(''), 'clean|0', 'and the pass is clean');
+	is($caller->{run}->(''), 0, 'and nothing is found');
 	$caller->{finish}->();
 }
 

@@ -100,7 +100,7 @@ is(contents(), $contents, 'and no row has changed');
 
 # Only the deep checks see a map that is sound but wrong.
 my $map = file('Space') . '_vm';
-$node->sql(qq{CREATE EXTENSION amcheck; VACUUM (FREEZE) $schema."Space"; CHECKPOINT});
+$node->sql(qq{VACUUM (FREEZE) $schema."Space"; CHECKPOINT});
 my $old_map = Bgverify::read_page($map, 0);
 $node->sql(qq{DELETE FROM $schema."Space" WHERE id = 1});
 $node->while_stopped(sub { Bgverify::write_page($map, 0, $old_map) });

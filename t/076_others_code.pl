@@ -10,7 +10,6 @@ my $node = Bgverify->launch('code');
 
 # Each trap logs who ran it.
 $node->sql(<<'SQL');
-CREATE EXTENSION amcheck;
 CREATE ROLE owner;
 CREATE ROLE guest;
 CREATE SCHEMA traps AUTHORIZATION guest;

@@ -6,9 +6,14 @@
  */
 #include "postgres.h"
 
+#include "access/genam.h"
 #include "access/htup_details.h"
-#include "access/relation.h"
+#include "access/table.h"
+#include "catalog/index.h"
+#include "catalog/indexing.h"
+#include "catalog/pg_index.h"
 #include "catalog/pg_inherits.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
@@ -17,7 +22,6 @@
 
 #include "api/relation.h"
 #include "compat.h"
-#include "deep/amcheck.h"
 #include "deep/deep.h"
 #include "judge/catalog.h"
 #include "judge/examine.h"
@@ -31,7 +35,31 @@
 
 #define RETRY_MS 50
 
-/* The relation, then its partitions, TOAST tables and indexes. */
+static List *
+indexes_of(Oid table)
+{
+	Relation catalog = table_open(IndexRelationId, AccessShareLock);
+	List *indexes = NIL;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&key, Anum_pg_index_indrelid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(table));
+	scan =
+		systable_beginscan(catalog, IndexIndrelidIndexId, true, NULL, 1, &key);
+	while ((tuple = systable_getnext(scan)) != NULL)
+		indexes = lappend_oid(indexes,
+							  ((Form_pg_index) GETSTRUCT(tuple))->indexrelid);
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return indexes;
+}
+
+/*
+ * The relation, then its partitions, TOAST tables and indexes.  None is opened:
+ * that would take a lock, and fail where the catalogs are damaged.
+ */
 static List *
 family_of(Oid relid)
 {
@@ -39,21 +67,19 @@ family_of(Oid relid)
 
 	for (int i = 0; i < list_length(family); i++)
 	{
-		Relation member =
-			try_relation_open(list_nth_oid(family, i), AccessShareLock);
+		HeapTuple tuple = SearchSysCacheCopy1(
+			RELOID, ObjectIdGetDatum(list_nth_oid(family, i)));
+		Form_pg_class form;
 
-		if (member == NULL)
+		if (tuple == NULL)
 			continue;
-		if (RELKIND_HAS_STORAGE(member->rd_rel->relkind))
-		{
-			if (OidIsValid(member->rd_rel->reltoastrelid))
-				family = lappend_oid(family, member->rd_rel->reltoastrelid);
-			family = list_concat(family, RelationGetIndexList(member));
-		}
-		else
-			family = list_concat(family, find_inheritance_children(
-											 RelationGetRelid(member), NoLock));
-		relation_close(member, AccessShareLock);
+		form = (Form_pg_class) GETSTRUCT(tuple);
+		if (OidIsValid(form->reltoastrelid))
+			family = lappend_oid(family, form->reltoastrelid);
+		family = list_concat(
+			family, RELKIND_HAS_STORAGE(form->relkind)
+						? indexes_of(form->oid)
+						: find_inheritance_children(form->oid, NoLock));
 	}
 	return family;
 }
@@ -123,7 +149,7 @@ read_plan(BgvScan *scan)
 }
 
 static void
-check_member(Oid relid, BgvBudget *budget, bool deep)
+check_member(Oid relid, BgvBudget *budget)
 {
 	HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid));
 	BgvScan scan = {.budget = budget};
@@ -159,12 +185,45 @@ check_member(Oid relid, BgvBudget *budget, bool deep)
 				"The relation is locked, or the pages keep changing. The background worker will look again."));
 	else
 		bgv_recent_checks_add(bgv_class_fork(form));
-	if (deep && !bgv_deep_check_relation(relid, 0, budget, NULL))
-		ereport(
-			NOTICE,
-			errmsg("skipped deep checks of relation \"%s\"",
-				   NameStr(form->relname)),
-			errdetail("It has open findings, or another command needed it."));
+}
+
+static void
+pay(BgvDeepRun *run, int64 cost)
+{
+	bgv_budget_pay(run->budget, cost);
+}
+
+static void
+note_gap(BgvDeepRun *run, const BgvNames *names, BgvDeepOutcome outcome,
+		 const char *reason)
+{
+	const char *name = get_rel_name(names->relid);
+
+	if (name == NULL)
+		return;
+	ereport(NOTICE,
+			bgv_deep_outcomes[outcome].is_skip
+				? errmsg("skipped deep checks of relation \"%s\"", name)
+				: errmsg("deep checks of relation \"%s\" were partial", name),
+			errdetail("Reason: %s.", reason));
+}
+
+/* Backwards, so that a TOAST table comes before its owner. */
+static void
+check_deeply(List *family, BgvBudget *budget)
+{
+	BgvDeepRun run = {budget, pay, note_gap, family, BGV_PATIENCE_MS};
+
+	for (int i = list_length(family) - 1; i >= 0; i--)
+	{
+		Oid relid = list_nth_oid(family, i);
+		bool is_index = get_rel_relkind(relid) == RELKIND_INDEX;
+		Oid table = is_index ? IndexGetRelation(relid, true) : relid;
+
+		if (!is_index || !list_member_oid(family, table))
+			bgv_deep_check_table(&run, table);
+		bgv_deeplog_flush();
+	}
 }
 
 /* Returns the relations that were checked. */
@@ -175,25 +234,18 @@ bgv_verify_relation(Oid relid, bool throttle, bool deep)
 	MemoryContext scratch = AllocSetContextCreate(
 		CurrentMemoryContext, "bgverify relation", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext callers_memory = MemoryContextSwitchTo(scratch);
-	const char *missing = deep ? bgv_amcheck_missing() : NULL;
 	BgvBudget budget;
 	ListCell *cell;
-
-	if (missing != NULL)
-		ereport(
-			WARNING, errcode(ERRCODE_UNDEFINED_OBJECT),
-			errmsg(
-				"some deep checks need extensions that this database lacks: %s",
-				missing),
-			errhint("Add them with CREATE EXTENSION."));
 
 	/* Like a manual VACUUM, it has a budget of its own. */
 	bgv_budget_init(&budget, !throttle);
 	foreach(cell, family)
 	{
-		check_member(lfirst_oid(cell), &budget, deep);
+		check_member(lfirst_oid(cell), &budget);
 		MemoryContextReset(scratch);
 	}
+	if (deep)
+		check_deeply(family, &budget);
 	MemoryContextSwitchTo(callers_memory);
 	MemoryContextDelete(scratch);
 	return family;

@@ -14,6 +14,7 @@
 #include "state/ledger.h"
 #include "state/outbox.h"
 #include "state/recentchecks.h"
+#include "state/round.h"
 #include "sweep/throttle.h"
 #include "wal/tally.h"
 
@@ -49,6 +50,7 @@ reads_medium(const BgvStatus *status)
 Datum
 bgv_get_status(PG_FUNCTION_ARGS)
 {
+	BgvRoundState rounds;
 	BgvStatus status;
 	BgvRow row = {0};
 	const char *reason;
@@ -71,10 +73,11 @@ bgv_get_status(PG_FUNCTION_ARGS)
 				 bgv_wall_time(bgv_status_next_pass(&status)));
 	bgv_row_time(&row, "heartbeat", bgv_wall_time(status.workers.heartbeat));
 	bgv_row_text(&row, "excluded", status.notices[BGV_NOTICE_EXCLUDED]);
+	bgv_rounds_copy(&rounds);
 	bgv_row_text(&row, "deep_missing",
-				 status.passes.current.deep_missing[0]
-					 ? status.passes.current.deep_missing
-					 : status.passes.deep_missing);
+				 rounds.last.missing[0] != '\0'
+					 ? rounds.last.missing
+					 : rounds.current[BGV_ROUND_FULL].missing);
 	bgv_row_text(&row, "webhook_error",
 				 status.notices[BGV_NOTICE_WEBHOOK_ERROR]);
 	bgv_row_text(&row, "history_error",
@@ -138,6 +141,29 @@ bgv_get_metrics(PG_FUNCTION_ARGS)
 	return bgv_call_result(fcinfo, &row);
 }
 
+static void
+add_progress(FunctionCallInfo fcinfo, const BgvReaderProgress *reader,
+			 int64 pass_id, const BgvProgress *progress)
+{
+	char path[BGV_PATH_SIZE] = "";
+	BgvRow row = {0};
+
+	if (reader->pid == 0)
+		return;
+	if (OidIsValid(reader->fork.number))
+		bgv_segment_path(&reader->fork, reader->segno, path);
+	bgv_row_number(&row, "pid", INT4OID, reader->pid, false);
+	bgv_row_number(&row, "pass_id", INT8OID, pass_id, pass_id == 0);
+	bgv_row_text(&row, "phase", bgv_phase_names[reader->phase]);
+	bgv_row_number(&row, "datid", OIDOID, reader->fork.database, false);
+	bgv_row_text(&row, "path", path);
+	bgv_row_bigint(&row, "blks_total", progress->blks_total);
+	bgv_row_bigint(&row, "blks_scanned", progress->blks_scanned);
+	bgv_row_bigint(&row, "bytes_per_second",
+				   (int64) progress->bytes_per_second);
+	bgv_call_add_row(fcinfo, &row);
+}
+
 Datum
 bgv_get_wal_metrics(PG_FUNCTION_ARGS)
 {
@@ -151,32 +177,19 @@ bgv_get_wal_metrics(PG_FUNCTION_ARGS)
 Datum
 bgv_get_progress(PG_FUNCTION_ARGS)
 {
+	BgvRoundActivity round;
 	BgvStatus status;
-	const BgvProgress *progress = &status.progress;
 
 	bgv_call_begin_set(fcinfo);
 	bgv_status_read(&status);
-	for (int i = 0; i < BGV_MAX_READERS && progress->pass_is_running; i++)
-	{
-		const BgvReaderProgress *reader = &progress->readers[i];
-		char path[BGV_PATH_SIZE] = "";
-		BgvRow row = {0};
-
-		if (reader->pid == 0)
-			continue;
-		if (OidIsValid(reader->fork.number))
-			bgv_segment_path(&reader->fork, reader->segno, path);
-		bgv_row_number(&row, "pid", INT4OID, reader->pid, false);
-		bgv_row_bigint(&row, "pass_id", status.passes.current.id);
-		bgv_row_text(&row, "phase", bgv_phase_names[reader->phase]);
-		bgv_row_number(&row, "datid", OIDOID, reader->fork.database, false);
-		bgv_row_text(&row, "path", path);
-		bgv_row_bigint(&row, "blks_total", progress->blks_total);
-		bgv_row_bigint(&row, "blks_scanned", progress->blks_scanned);
-		bgv_row_bigint(&row, "bytes_per_second",
-					   (int64) progress->bytes_per_second);
-		bgv_call_add_row(fcinfo, &row);
-	}
+	for (int i = 0; i < BGV_MAX_READERS && status.progress.pass_is_running; i++)
+		add_progress(fcinfo, &status.progress.readers[i],
+					 status.passes.current.id, &status.progress);
+	round = bgv_round_activity();
+	add_progress(fcinfo,
+				 &(BgvReaderProgress){round.pid, BGV_PHASE_DEEP, round.file}, 0,
+				 &(BgvProgress){.blks_total = round.blocks,
+								.blks_scanned = round.blocks_read});
 	return (Datum) 0;
 }
 

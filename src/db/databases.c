@@ -57,9 +57,9 @@ read_catalog(void *argument)
 		if (form->datconnlimit == DATCONNLIMIT_INVALID_DB)
 			continue;
 		database = palloc(sizeof(BgvDatabase));
-		*database = (BgvDatabase){form->oid,		  form->dattablespace,
-								  form->datfrozenxid, form->datminmxid,
-								  form->datallowconn, form->datname};
+		*database =
+			(BgvDatabase){form->oid, form->dattablespace, form->datfrozenxid,
+						  form->datminmxid, form->datname};
 		copy_locale(&database->collate, tuple, Anum_pg_database_datcollate,
 					RelationGetDescr(catalog));
 		copy_locale(&database->ctype, tuple, Anum_pg_database_datctype,

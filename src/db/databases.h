@@ -11,7 +11,6 @@ typedef struct BgvDatabase
 	Oid tablespace;
 	TransactionId frozen_xid;
 	MultiXactId min_multixact;
-	bool allows_connections;
 	NameData name;
 	NameData collate; /* these two are empty or cut if they are long */
 	NameData ctype;

@@ -27,6 +27,7 @@
 
 #include "compat.h"
 #include "db/databases.h"
+#include "db/locks.h"
 #include "db/owner.h"
 #include "db/runas.h"
 #include "db/transaction.h"
@@ -191,6 +192,28 @@ bgv_owner_lock(const BgvFork *fork, BgvOwner *owner)
 		describe(form, owner);
 }
 
+/* Needs a transaction, but no lock. */
+void
+bgv_class_names(Form_pg_class form, BgvNames *names)
+{
+	BgvOwner owner = {0};
+	const char *datname =
+		form->relisshared ? NULL : get_database_name(MyDatabaseId);
+
+	if (datname != NULL)
+		BGV_COPY_TEXT(owner.names.datname, datname);
+	if (form->relkind != RELKIND_INDEX ||
+		SearchSysCacheExists1(INDEXRELID, ObjectIdGetDatum(form->oid)))
+		describe(form, &owner);
+	else
+	{
+		owner.names.relid = form->oid;
+		owner.names.relkind = form->relkind;
+		BGV_COPY_TEXT(owner.names.relation, qualified_name(form->oid));
+	}
+	*names = owner.names;
+}
+
 typedef struct Call
 {
 	const BgvFork *fork;
@@ -203,9 +226,10 @@ static void
 lock_and_work(void *argument)
 {
 	Call *call = argument;
-	BgvOwner owner;
+	BgvOwner owner = {.ownership = BGV_OWNER_BUSY};
 
-	bgv_owner_lock(call->fork, &owner);
+	if (bgv_locks_are_welcome())
+		bgv_owner_lock(call->fork, &owner);
 	call->work_began = true;
 	call->work(&owner, call->argument);
 }

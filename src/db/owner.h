@@ -31,6 +31,7 @@ typedef void (*BgvOwnerWork)(const BgvOwner *owner, void *argument);
 extern bool bgv_class_has_files(Form_pg_class form);
 extern BgvFork bgv_class_fork(Form_pg_class form);
 extern BgvRules bgv_class_rules(Form_pg_class form);
+extern void bgv_class_names(Form_pg_class form, BgvNames *names);
 extern Oid bgv_table_of_toast(Oid toast);
 extern void bgv_owner_lock(const BgvFork *fork, BgvOwner *owner);
 extern void bgv_with_owner(const BgvFork *fork, BgvOwnerWork work,

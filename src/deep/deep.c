@@ -1,317 +1,282 @@
 /*
  * deep.c
- *	  Runs the deep checks of one relation, and records what they find.  Runs
- *	  in a visitor or a session.
- *
- * Each step has a transaction of its own, and is paid for after its locks and
- * its snapshot are gone (invariant 2).  A step that complains is run again,
- * and only what both runs say is a finding (invariant 3).
+ *	  Takes one table and its indexes through the deep checks, and closes the
+ *	  findings that a whole check has not met again.  Runs in a visitor or a
+ *	  session.  docs/design.md is the map of this folder.
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "access/relation.h"
-#include "access/xact.h"
-#include "catalog/index.h"
-#include "catalog/pg_index.h"
-#include "storage/bufmgr.h"
-#include "storage/lmgr.h"
-#include "utils/rel.h"
-#include "utils/snapmgr.h"
-#include "utils/syscache.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
 
-#include "compat.h"
-#include "db/owner.h"
-#include "db/runas.h"
-#include "db/transaction.h"
-#include "deep/amcheck.h"
-#include "deep/deep.h"
-#include "deep/watchdog.h"
+#include "deep/crashes.h"
+#include "deep/rowmap.h"
 #include "state/store.h"
-#include "text.h"
-#include "wait.h"
 
-#define HEAP_BLOCKS_PER_STEP 256
-
-typedef enum StepResult
+/* What the open findings of a file mean for its checks. */
+typedef struct Known
 {
-	STEP_DONE,
-	STEP_NOT_FOR_IT, /* dropped, or no check fits it */
-	STEP_SKIPPED	 /* locked, damaged, or it gave way */
-} StepResult;
+	BgvDeepOutcome outcome; /* not complete if it must be left out */
+	bool has_deep_finding;
+	bool misleads; /* a search in this index may miss what is there */
+} Known;
 
-typedef struct Step
+/* Damaged pages would be told again as bad rows, and blamed on the indexes. */
+static Known
+look_up_findings(const BgvFork *fork)
 {
-	Oid relid;
-	BgvKind kind; /* BGV_KIND_HEAP stands for an index too, until it is seen */
-	BlockNumber first;
-	MemoryContext memory;
-
-	StepResult result;
-	BgvFinding finding; /* a pattern, with the relation's names */
-	BlockNumber blocks;
-	int64 cost;
-	List *complaints;
-} Step;
-
-/* Would the check read pages that are known to be bad, or crash again? */
-static bool
-is_unsafe(const BgvFinding *subject)
-{
-	const BgvNames *mine = &subject->names;
-	const char *table = mine->table_name[0] ? mine->table_name : mine->relation;
-	BgvFinding other;
+	Known known = {BGV_DEEP_COMPLETE};
+	BgvFinding finding;
 	int cursor = 0;
 
-	while (
-		bgv_store_next_in(&cursor, subject->fork.database, InvalidOid, &other))
+	while (bgv_store_next_of(&cursor, fork, &finding))
 	{
-		const BgvNames *its = &other.names;
-		bool same = its->relid == mine->relid;
-		bool is_read =
-			strcmp(its->table_name[0] ? its->table_name : its->relation,
-				   table) == 0 &&
-			(its->relkind != RELKIND_INDEX ||
-			 strncmp(its->relation, "pg_toast.", strlen("pg_toast.")) == 0);
-
-		if (other.fork.fork == FSM_FORKNUM)
+		if (finding.fork.fork != fork->fork || finding.severity == BGV_INFO)
 			continue;
-		if (other.source != BGV_SOURCE_DEEP
-				? same || is_read
-				: is_read && other.kind == BGV_KIND_HEAP &&
-					  subject->kind == BGV_KIND_INDEX)
-			return true;
+		if (finding.source == BGV_SOURCE_CRASH)
+			known.outcome = BGV_DEEP_CRASHED;
+		else if (finding.source != BGV_SOURCE_DEEP)
+			known.outcome = Max(known.outcome, BGV_DEEP_DAMAGED);
+		known.has_deep_finding |= finding.source == BGV_SOURCE_DEEP;
+		known.misleads |= finding.index_fault != BGV_INDEX_FAULT_ABSENT_ROW;
 	}
-	return false;
-}
-
-/* Locks the table before its index, as everyone does.  Never waits. */
-static StepResult
-lock_subject(Step *step, Oid *table)
-{
-	HeapTuple tuple =
-		SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(step->relid));
-	Form_pg_class form;
-	BgvOwner owner;
-	BgvFork fork;
-
-	if (tuple == NULL ||
-		!bgv_class_has_files(form = (Form_pg_class) GETSTRUCT(tuple)))
-		return STEP_NOT_FOR_IT;
-	*table = form->relkind == RELKIND_INDEX
-				 ? IndexGetRelation(step->relid, true)
-				 : step->relid;
-	if (!ConditionalLockRelationOid(*table, AccessShareLock))
-		return STEP_SKIPPED;
-	fork = bgv_class_fork(form);
-	bgv_owner_lock(&fork, &owner);
-	if (owner.ownership == BGV_OWNER_BUSY)
-		return STEP_SKIPPED;
-	if (owner.ownership != BGV_OWNED ||
-		(owner.rules.unlogged && RecoveryInProgress()))
-		return STEP_NOT_FOR_IT;
-	if (form->relkind == RELKIND_INDEX)
-		step->kind = BGV_KIND_INDEX;
-	else if (owner.rules.layout != BGV_LAYOUT_HEAP)
-		return STEP_NOT_FOR_IT;
-
-	if (step->kind == BGV_KIND_VISIBILITY_MAP)
-		fork.fork = VISIBILITYMAP_FORKNUM;
-	if (!bgv_amcheck_can_check(step->kind, form->relam))
-		return STEP_NOT_FOR_IT;
-	bgv_finding_init(&step->finding, step->kind, BGV_SOURCE_CRASH, &fork,
-					 InvalidBlockNumber, InvalidBlockNumber);
-	step->finding.names = owner.names;
-	BGV_COPY_TEXT(
-		step->finding.detail,
-		"a process crashed while checking this relation, so deep checks leave it out until it is rewritten");
-	return is_unsafe(&step->finding) ? STEP_SKIPPED : STEP_DONE;
-}
-
-static List *
-run_check(Step *step, Relation table)
-{
-	BlockNumber last;
-
-	step->cost = step->blocks = RelationGetNumberOfBlocks(table);
-	if (step->kind == BGV_KIND_VISIBILITY_MAP)
-	{
-		step->cost *= 2;
-		return bgv_amcheck_check_map(step->relid);
-	}
-	if (step->kind == BGV_KIND_INDEX)
-	{
-		Relation index = relation_open(step->relid, NoLock);
-
-		step->cost += RelationGetNumberOfBlocks(index);
-		if (index->rd_index->indisvalid)
-			bgv_amcheck_check_index(step->relid, index->rd_rel->relam);
-		relation_close(index, NoLock);
-		return NIL;
-	}
-	step->cost = 0;
-	if (step->first >= step->blocks)
-		return NIL;
-	last = Min((uint64) step->first + HEAP_BLOCKS_PER_STEP, step->blocks) - 1;
-	step->cost = last - step->first + 1;
-	return bgv_amcheck_check_heap(step->relid, step->first, last);
+	return known;
 }
 
 static void
-add_complaint(Step *step, BlockNumber block, const char *message)
+leave_out_if(BgvSubject *subject, BgvDeepOutcome outcome)
 {
-	const char *text =
-		IsTransactionState() ? bgv_text_from_database(message) : message;
-	MemoryContext callers_memory = MemoryContextSwitchTo(step->memory);
-	BgvComplaint *complaint = palloc(sizeof(BgvComplaint));
-
-	*complaint = (BgvComplaint){block, pstrdup(text)};
-	step->complaints = lappend(step->complaints, complaint);
-	MemoryContextSwitchTo(callers_memory);
+	bgv_note_outcome(subject, outcome);
+	subject->is_finished |= outcome != BGV_DEEP_COMPLETE;
 }
 
-/* The end of the transaction releases the locks and resets the user. */
-static void
-step_work(void *argument)
-{
-	Step *step = argument;
-	Oid table_oid = InvalidOid;
-	Relation table;
-	BgvCaller caller;
-	List *complaints;
-	ListCell *cell;
-
-	step->result = lock_subject(step, &table_oid);
-	if (step->result != STEP_DONE)
-		return;
-	table = relation_open(table_oid, NoLock);
-	bgv_watchdog_begin(&step->finding, table_oid, table->rd_rel->reltoastrelid);
-	bgv_refuse_temporary_schema(table->rd_rel->relowner);
-	caller = bgv_run_as(table->rd_rel->relowner, BGV_SETTINGS_PINNED);
-	PushActiveSnapshot(GetTransactionSnapshot());
-	complaints = run_check(step, table);
-	PopActiveSnapshot();
-	bgv_return_to(caller);
-	relation_close(table, NoLock);
-	foreach(cell, complaints)
-		add_complaint(step, ((BgvComplaint *) lfirst(cell))->block,
-					  ((BgvComplaint *) lfirst(cell))->message);
-	if (bgv_watchdog_end())
-		step->result = STEP_SKIPPED;
-}
-
-/* An index is not to blame for an error that its table's rows raise. */
 static bool
-is_damage(const Step *step, const ErrorData *error)
+is_wanted(const BgvCheck *check, const BgvSubject *subject)
 {
-	if (step->result != STEP_DONE || step->kind == BGV_KIND_VISIBILITY_MAP)
+	const BgvDeepRun *run = check->run;
+
+	/* An index cannot be checked without reading its table. */
+	if (run->obeys_exclusions &&
+		(subject->is_excluded || check->table->heap.is_excluded))
 		return false;
-	if (error->sqlerrcode == ERRCODE_DATA_CORRUPTED)
-		return step->kind == BGV_KIND_HEAP ||
-			   strncmp(error->filename, "verify_", strlen("verify_")) == 0;
-	return error->sqlerrcode == ERRCODE_INDEX_CORRUPTED &&
-		   step->kind == BGV_KIND_INDEX;
-}
-
-static Step
-run_step(Oid relid, BgvKind kind, BlockNumber first, BgvBudget *budget)
-{
-	Step step = {.relid = relid,
-				 .kind = kind,
-				 .first = first,
-				 .memory = CurrentMemoryContext,
-				 .result = STEP_SKIPPED};
-	ErrorData *error = bgv_run_in_transaction(step_work, &step);
-	bool gave_way = bgv_watchdog_end();
-
-	if (error != NULL && is_damage(&step, error))
-		add_complaint(&step,
-					  step.kind == BGV_KIND_HEAP ? first : InvalidBlockNumber,
-					  error->message);
-	else if (error != NULL)
-	{
-		if (!bgv_in_worker && !gave_way && bgv_error_is_transient(error))
-			ReThrowError(error);
-		if (!bgv_error_is_transient(error))
-			ereport(
-				LOG,
-				errmsg(
-					"bgverify could not run a deep check of relation %u in database %u: %s",
-					relid, MyDatabaseId, error->message));
-		step.result = STEP_SKIPPED;
-	}
-	bgv_budget_pay(budget, step.cost + 1);
-	return step;
+	return run->only == NIL || list_member_oid(run->only, subject->names.relid);
 }
 
 static void
-record(const Step *step, const BgvComplaint *complaint)
+log_outcome(BgvDeepRun *run, const BgvSubject *subject, BlockNumber next_share)
 {
-	BgvFinding finding = step->finding;
+	const char *reason = bgv_deep_outcomes[subject->outcome].phrase;
 
-	finding.source = BGV_SOURCE_DEEP;
-	bgv_finding_set_blocks(&finding, complaint->block, complaint->block);
-	BGV_COPY_TEXT(finding.detail, complaint->message);
-	if (step->kind == BGV_KIND_VISIBILITY_MAP)
-	{
-		bgv_finding_set_blocks(&finding, InvalidBlockNumber,
-							   InvalidBlockNumber);
-		BGV_PRINT_TEXT(finding.detail, "block %u of the table %s",
-					   complaint->block, complaint->message);
-	}
-	bgv_store_record(&finding);
+	bgv_deeplog_add(subject->file.fork.database,
+					(BgvDeepRecord){GetCurrentTimestamp(), subject->names.relid,
+									subject->file.fork.number, next_share,
+									subject->outcome});
+	if (subject->outcome == BGV_DEEP_ERROR && run->error[0] != '\0')
+		reason = psprintf("%s: %s", reason, run->error);
+	if (subject->outcome != BGV_DEEP_COMPLETE)
+		run->note(run, &subject->names, subject->outcome, reason);
 }
 
-static Step
-run_confirmed(Oid relid, BgvKind kind, BlockNumber first, BgvBudget *budget)
+typedef struct ShareSearch
 {
-	Step before = run_step(relid, kind, first, budget);
-	Step step;
+	Oid file_number;
+	BlockNumber next;
+} ShareSearch;
+
+static void
+find_share(const BgvDeepRecord *record, void *argument)
+{
+	ShareSearch *search = argument;
+
+	if (record->file_number == search->file_number &&
+		record->outcome <= BGV_DEEP_SHARE)
+		search->next = record->next_share;
+}
+
+/* Where the last check's share ended.  Most tables can never need one. */
+static BlockNumber
+share_start(const BgvFile *heap)
+{
+	ShareSearch search = {heap->fork.number};
+
+	if (!bgv_rowmap_surely_fits(heap->blocks))
+		bgv_deeplog_read(heap->fork.database, find_share, &search);
+	return search.next < heap->blocks ? search.next : 0;
+}
+
+/* Returns the indexes that are still to be checked. */
+static List *
+prepare(BgvCheck *check)
+{
+	BgvTable *table = check->table;
+	Known known = look_up_findings(&table->heap.file.fork);
+	List *indexes = NIL;
 	ListCell *cell;
-	ListCell *earlier;
 
-	if (before.result != STEP_DONE || before.complaints == NIL)
-		return before;
-	step = run_step(relid, kind, first, budget);
-	foreach(cell, step.complaints)
+	leave_out_if(&table->heap, known.outcome);
+	leave_out_if(&table->map, look_up_findings(&table->map.file.fork).outcome);
+	bgv_xacts_reset(known.has_deep_finding);
+	check->reads_toast =
+		!OidIsValid(table->toast_oid) ||
+		(look_up_findings(&table->toast.fork).outcome == BGV_DEEP_COMPLETE &&
+		 (table->toast_index == NULL ||
+		  !look_up_findings(&table->toast_index->subject.file.fork).misleads));
+	foreach(cell, table->indexes)
 	{
-		foreach(earlier, before.complaints)
-		{
-			if (((BgvComplaint *) lfirst(earlier))->block !=
-				((BgvComplaint *) lfirst(cell))->block)
-				continue;
-			record(&step, lfirst(cell));
-			break;
-		}
-		if (earlier != NULL && kind == BGV_KIND_VISIBILITY_MAP)
-			break;
+		BgvIndex *index = lfirst(cell);
+		BgvSubject *subject = &index->subject;
+
+		if (subject->names.relid <= check->run->position.index ||
+			!is_wanted(check, subject))
+			continue;
+		leave_out_if(subject,
+					 known.outcome != BGV_DEEP_COMPLETE
+						 ? BGV_DEEP_DAMAGED
+						 : look_up_findings(&subject->file.fork).outcome);
+		index->keys_unknown = subject->is_finished;
+		indexes = lappend(indexes, index);
 	}
-	return step;
+	(void) bgv_file_measure(&table->heap.file);
+	if (OidIsValid(table->toast_oid) && table->heap.file.blocks > 0)
+		(void) bgv_file_measure(&table->toast);
+	if (table->toast_index != NULL && table->toast.blocks > 0)
+		(void) bgv_file_measure(&table->toast_index->subject.file);
+	return indexes;
 }
 
-/* Returns false if some check had to be left out this time. */
-bool
-bgv_deep_check_relation(Oid relid, BlockNumber from, BgvBudget *budget,
-						BgvDeepProgress progress)
+/* Says what the map leaves out, if anything. */
+static BgvDeepOutcome
+coverage(const BgvCheck *check, BlockNumber blocks)
+{
+	const BgvRowMap *map = check->rows;
+
+	if (map->column_count == 0 || (map->first == 0 && map->count >= blocks))
+		return BGV_DEEP_COMPLETE;
+	return map->is_full || map->first + map->count >= blocks
+			   ? BGV_DEEP_SHARE
+			   : Max(check->table->heap.outcome, BGV_DEEP_DAMAGED);
+}
+
+static void
+check_rows(BgvCheck *check, BlockNumber blocks, BgvSighting started)
+{
+	BgvDeepPosition *position = &check->run->position;
+	BgvTable *table = check->table;
+	bool is_whole = position->block == 0;
+	const BgvRowMap *map = check->rows;
+
+	bgv_scan_rows(check, blocks, &position->block);
+	position->block = InvalidBlockNumber;
+	if (table->heap.is_gone)
+		return;
+	if (!check->reads_toast)
+		bgv_note_outcome(&table->heap, BGV_DEEP_DAMAGED);
+	if (is_whole && table->heap.outcome == BGV_DEEP_COMPLETE)
+	{
+		bgv_store_close_unseen(BGV_SOURCE_DEEP, &table->heap.file.fork,
+							   started);
+		if (table->map.outcome == BGV_DEEP_COMPLETE && table->heap.faults == 0)
+			bgv_store_close_unseen(BGV_SOURCE_DEEP, &table->map.file.fork,
+								   started);
+	}
+	bgv_note_outcome(&table->heap, table->map.outcome);
+	bgv_note_outcome(&table->heap, coverage(check, blocks));
+	log_outcome(check->run, &table->heap,
+				map->is_full ? map->first + map->count : 0);
+}
+
+static void
+check_index(BgvCheck *check, BgvIndex *index, BlockNumber blocks,
+			BgvSighting started)
+{
+	BgvSubject *subject = &index->subject;
+
+	if (subject->file.layout == BGV_LAYOUT_BTREE)
+		bgv_check_btree(check, index);
+	else
+		bgv_check_other_index(check, index);
+	check->run->position.index = subject->names.relid;
+	bgv_file_release(&subject->file);
+	if (subject->is_gone || check->table->heap.is_gone)
+		return;
+	bgv_note_outcome(subject, coverage(check, blocks));
+	if (subject->outcome < BGV_DEEP_SHARE && check->table->heap.faults == 0)
+		bgv_store_close_unseen(BGV_SOURCE_DEEP, &subject->file.fork, started);
+	log_outcome(check->run, subject, 0);
+}
+
+/* The table is read again for as many indexes as the row map had no room for.
+ */
+static void
+check_table(BgvCheck *check)
 {
 	BgvSighting started = bgv_store_now();
-	uint64 block = from;
-	Step step;
+	List *indexes = prepare(check);
+	BgvSubject *heap = &check->table->heap;
+	BlockNumber blocks = heap->file.blocks;
+	BlockNumber first = indexes != NIL ? share_start(&heap->file) : 0;
 
 	do
 	{
-		if (progress != NULL)
-			progress(block);
-		step = run_confirmed(relid, BGV_KIND_HEAP, block, budget);
-		block += HEAP_BLOCKS_PER_STEP;
-	} while (step.result == STEP_DONE && step.kind == BGV_KIND_HEAP &&
-			 block < step.blocks);
-	if (step.result == STEP_DONE && from == 0)
-		bgv_store_close_unseen(BGV_SOURCE_DEEP, &step.finding.fork, started);
-	if (step.result == STEP_SKIPPED || step.kind != BGV_KIND_HEAP)
-		return step.result != STEP_SKIPPED;
-	step = run_confirmed(relid, BGV_KIND_VISIBILITY_MAP, 0, budget);
-	if (step.result == STEP_DONE)
-		bgv_store_close_unseen(BGV_SOURCE_DEEP, &step.finding.fork, started);
-	return step.result != STEP_SKIPPED;
+		check->rows = bgv_rowmap_create(indexes, first);
+		if (BlockNumberIsValid(check->run->position.block) &&
+			is_wanted(check, heap))
+			check_rows(check, blocks, started);
+		else
+			bgv_scan_rows(check, blocks, NULL);
+		while (indexes != NIL &&
+			   bgv_rowmap_marks_of(check->rows, linitial(indexes)) != NULL)
+		{
+			check_index(check, linitial(indexes), blocks, started);
+			indexes = list_delete_first(indexes);
+		}
+		MemoryContextDelete(check->rows->memory);
+	} while (indexes != NIL && !heap->is_gone);
+}
+
+static void
+describe_and_check(BgvCheck *check, Oid relid)
+{
+	BgvSubject subject;
+
+	subject.outcome = bgv_describe_or_report(check, relid, &subject);
+	if (subject.outcome != BGV_DEEP_COMPLETE)
+		log_outcome(check->run, &subject, 0);
+	else if (check->table != NULL)
+		check_table(check);
+}
+
+/* Does nothing for a relation that is not a heap.  Needs no transaction. */
+void
+bgv_deep_check_table(BgvDeepRun *run, Oid relid)
+{
+	static Datum values[MaxTupleAttributeNumber];
+	static bool nulls[MaxTupleAttributeNumber];
+	BgvCheck check = {.run = run, .row = {values, nulls}};
+	MemoryContext callers_memory;
+
+	if (run->position.table != relid)
+	{
+		run->position = (BgvDeepPosition){MyDatabaseId, relid};
+		run->given_up = BGV_DEEP_COMPLETE;
+	}
+	run->error[0] = '\0';
+	check.memory = AllocSetContextCreate(
+		CurrentMemoryContext, "bgverify deep check", ALLOCSET_DEFAULT_SIZES);
+	check.scratch = AllocSetContextCreate(check.memory, "bgverify deep page",
+										  ALLOCSET_DEFAULT_SIZES);
+	bgv_crash_watch_begin();
+	callers_memory = MemoryContextSwitchTo(check.memory);
+	PG_TRY();
+	{
+		describe_and_check(&check, relid);
+	}
+	PG_FINALLY();
+	{
+		bgv_crash_watch_end();
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(callers_memory);
+	MemoryContextDelete(check.memory);
 }

@@ -1,22 +1,53 @@
 /*
  * deep.h
- *	  Logical checks of tables and indexes.
+ *	  Checks of what sound pages say: rows, values and index entries.
  */
 #ifndef BGV_DEEP_H
 #define BGV_DEEP_H
 
-#include "storage/block.h"
+#include "nodes/pg_list.h"
 
+#include "state/deeplog.h"
+#include "state/finding.h"
+#include "state/round.h"
 #include "sweep/throttle.h"
 
-/* Told the next block to check, so that a large table can be resumed. */
-typedef void (*BgvDeepProgress)(BlockNumber block);
+typedef struct BgvDeepRun BgvDeepRun;
 
-extern bool bgv_deep_check_relation(Oid relid, BlockNumber from,
-									BgvBudget *budget,
-									BgvDeepProgress progress);
+/* How one process checks its tables. */
+struct BgvDeepRun
+{
+	BgvBudget *budget;
 
-/* deeppass.c */
-extern ErrorData *bgv_deep_check_database(BgvBudget *budget);
+	/* Called between steps, with nothing held.  It does all the sleeping. */
+	void (*pay)(BgvDeepRun *run, int64 cost);
+
+	/* Told of each relation that was not wholly checked. */
+	void (*note)(BgvDeepRun *run, const BgvNames *names, BgvDeepOutcome outcome,
+				 const char *reason);
+
+	/* If not NIL, the only relations to check, by OID. */
+	List *only;
+	double patience_ms;	   /* for locks and changing pages, each time */
+	bool obeys_exclusions; /* of tablespaces */
+
+	/* Kept up to date.  The check of this same table resumes from it. */
+	BgvDeepPosition position;
+
+	/* If not complete, that table is only noted, with this outcome. */
+	BgvDeepOutcome given_up;
+
+	/* The file of the last step, and how far its check has come. */
+	BgvFork file;
+	int64 blocks;
+	int64 blocks_read;
+
+	char error[BGV_SENTENCE_SIZE]; /* the last that made a check give up */
+};
+
+extern void bgv_deep_check_table(BgvDeepRun *run, Oid relid);
+
+/* database.c */
+extern ErrorData *bgv_deep_check_database(BgvRoundKind kind);
 
 #endif

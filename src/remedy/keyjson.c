@@ -53,14 +53,15 @@ may_reach_cast(Oid type)
 	return false;
 }
 
+/* The key is the first "count" of the columns. */
 BgvKeyWriter *
-bgv_key_writer(TupleDesc columns)
+bgv_key_writer(TupleDesc columns, int count)
 {
 	BgvKeyWriter *writer = palloc0(sizeof(BgvKeyWriter));
 	Const *row = makeNullConst(RECORDOID, -1, InvalidOid);
 
-	writer->columns = CreateTemplateTupleDesc(columns->natts);
-	for (int i = 0; i < columns->natts; i++)
+	writer->columns = CreateTemplateTupleDesc(count);
+	for (int i = 0; i < count; i++)
 	{
 		Form_pg_attribute column = TupleDescAttr(columns, i);
 		Oid type = column->atttypid;

@@ -9,7 +9,7 @@
 
 typedef struct BgvKeyWriter BgvKeyWriter;
 
-extern BgvKeyWriter *bgv_key_writer(TupleDesc columns);
+extern BgvKeyWriter *bgv_key_writer(TupleDesc columns, int count);
 extern Datum bgv_key_to_jsonb(BgvKeyWriter *writer, const Datum *values,
 							  bool *nulls);
 

@@ -11,6 +11,7 @@
 #include "access/relscan.h"
 #include "access/table.h"
 #include "access/tableam.h"
+#include "catalog/index.h"
 #include "catalog/partition.h"
 #include "catalog/pg_am_d.h"
 #include "catalog/pg_type_d.h"
@@ -26,6 +27,7 @@
 #include "compat.h"
 #include "db/owner.h"
 #include "db/runas.h"
+#include "remedy/duplicates.h"
 #include "remedy/keyjson.h"
 #include "remedy/rows.h"
 
@@ -36,7 +38,7 @@ typedef struct Search
 	void *argument;
 	Relation table;
 	Relation key_index;
-	TupleDesc key_columns;
+	TupleDesc key_columns; /* NULL if the whole table must be readable */
 	BgvKeyWriter *writer;
 	MemoryContext row_memory;
 	List *lost_values; /* OIDs of TOAST values, in order */
@@ -86,6 +88,8 @@ may_read_key(const Search *search, Oid relid)
 {
 	if (pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) == ACLCHECK_OK)
 		return true;
+	if (search->key_columns == NULL)
+		return false;
 	for (int i = 0; i < search->key_columns->natts; i++)
 	{
 		AttrNumber column = get_attnum(
@@ -142,7 +146,7 @@ prepare_keys(Search *search)
 		TupleDescCopyEntry(search->key_columns, (AttrNumber) (i + 1),
 						   RelationGetDescr(search->table),
 						   index->indkey.values[i]);
-	search->writer = bgv_key_writer(search->key_columns);
+	search->writer = bgv_key_writer(search->key_columns, index->indnkeyatts);
 	search->row_memory = AllocSetContextCreate(
 		CurrentMemoryContext, "bgverify row", ALLOCSET_SMALL_SIZES);
 }
@@ -263,11 +267,21 @@ find_owning_rows(Search *search, Oid toast_oid)
 	table_close(toast, AccessShareLock);
 }
 
+static void
+refuse_finding(const BgvFinding *finding)
+{
+	ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+			errmsg("finding " INT64_FORMAT " is not about the rows of a table",
+				   finding->id),
+			errhint("See its advice in bgverify.findings."));
+}
+
 /* Locks the finding's table, and makes sure that the file is still its own. */
 static Relation
 open_table(const BgvFinding *finding)
 {
 	Oid relid = finding->names.relid;
+	bool is_index = finding->names.relkind == RELKIND_INDEX;
 	Relation table;
 	BgvOwner owner = {.ownership = BGV_UNOWNED};
 
@@ -280,17 +294,13 @@ open_table(const BgvFinding *finding)
 			errhint(
 				"Connect to the database that bgverify.findings names, and create the extension if it lacks it."));
 	if (finding->fork.fork != MAIN_FORKNUM || !OidIsValid(relid) ||
-		finding->names.relkind == RELKIND_INDEX ||
 		finding->names.relkind == RELKIND_SEQUENCE)
-		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("finding " INT64_FORMAT
-					   " is not about the rows of a table",
-					   finding->id),
-				errhint("See its advice in bgverify.findings."));
-	table = try_table_open(finding->names.relkind == RELKIND_TOASTVALUE
-							   ? bgv_table_of_toast(relid)
-							   : relid,
-						   AccessShareLock);
+		refuse_finding(finding);
+	if (is_index)
+		relid = IndexGetRelation(relid, true);
+	else if (finding->names.relkind == RELKIND_TOASTVALUE)
+		relid = bgv_table_of_toast(relid);
+	table = try_table_open(relid, AccessShareLock);
 	if (table != NULL)
 		bgv_owner_lock(&finding->fork, &owner);
 	if (owner.ownership != BGV_OWNED)
@@ -301,6 +311,40 @@ open_table(const BgvFinding *finding)
 	return table;
 }
 
+/* What stands between a unique index and its rebuild is its duplicates. */
+static void
+list_duplicates(const Search *search)
+{
+	Relation index = index_open(search->finding->names.relid, AccessShareLock);
+	BgvCaller caller;
+
+	if (!index->rd_index->indisunique || index->rd_rel->relam != BTREE_AM_OID)
+		refuse_finding(search->finding);
+	check_rights(search);
+	caller = bgv_run_as(search->table->rd_rel->relowner, BGV_SETTINGS_PINNED);
+	bgv_list_duplicates(search->table, index, search->receive,
+						search->argument);
+	bgv_return_to(caller);
+	index_close(index, NoLock);
+}
+
+static void
+list_damaged_rows(Search *search)
+{
+	BgvCaller caller;
+
+	search->key_index = open_key_index(search->table);
+	prepare_keys(search);
+	check_rights(search);
+	caller = bgv_run_as(search->table->rd_rel->relowner, BGV_SETTINGS_PINNED);
+	if (search->finding->names.relkind == RELKIND_TOASTVALUE)
+		find_owning_rows(search, search->finding->names.relid);
+	else
+		scan_index(search, search->table, search->key_index, emit_row);
+	bgv_return_to(caller);
+	index_close(search->key_index, NoLock);
+}
+
 void
 bgv_affected_rows(const BgvFinding *finding, BgvRowReceiver receive,
 				  void *argument)
@@ -309,17 +353,10 @@ bgv_affected_rows(const BgvFinding *finding, BgvRowReceiver receive,
 					 .receive = receive,
 					 .argument = argument,
 					 .table = open_table(finding)};
-	BgvCaller caller;
 
-	search.key_index = open_key_index(search.table);
-	prepare_keys(&search);
-	check_rights(&search);
-	caller = bgv_run_as(search.table->rd_rel->relowner, BGV_SETTINGS_PINNED);
-	if (finding->names.relkind == RELKIND_TOASTVALUE)
-		find_owning_rows(&search, finding->names.relid);
+	if (finding->names.relkind == RELKIND_INDEX)
+		list_duplicates(&search);
 	else
-		scan_index(&search, search.table, search.key_index, emit_row);
-	bgv_return_to(caller);
-	index_close(search.key_index, NoLock);
+		list_damaged_rows(&search);
 	table_close(search.table, NoLock);
 }

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/xlog.h"
 #include "access/xlog_internal.h"
 #include "catalog/pg_class_d.h"
 #include "utils/builtins.h"
@@ -20,6 +21,14 @@
 static char *
 index_advice(const BgvFinding *finding)
 {
+	static const char *const cautions[BGV_INDEX_FAULTS] = {
+		[BGV_INDEX_FAULT_OTHER] = "",
+		[BGV_INDEX_FAULT_MAY_HIDE_DUPLICATES] =
+			" It may have let duplicates in, on which a rebuild fails; bgverify.affected_rows() lists any.",
+		[BGV_INDEX_FAULT_ABSENT_ROW] =
+			" Either it is out of date, or the table has lost rows of which it is the last trace, so compare the table with a backup first.",
+	};
+
 	/*
 	 * Without its first page or its file, an index fails every write to the
 	 * table anyway, so the faster build is the better one.
@@ -30,11 +39,17 @@ index_advice(const BgvFinding *finding)
 		finding->source == BGV_SOURCE_SEGMENTS ||
 		finding->fork.fork == INIT_FORKNUM;
 
+	if (finding->index_fault == BGV_INDEX_FAULT_DUPLICATES)
+		return psprintf(
+			"Several rows have the same key, so REINDEX fails until all but one are deleted or changed, by their ctid. To list them, run: SELECT * FROM bgverify.affected_rows(" INT64_FORMAT
+			");",
+			finding->id);
 	return psprintf(
-		"%s To rebuild it%s, run: REINDEX INDEX %s%s;",
+		"%s%s To rebuild it%s, run: REINDEX INDEX %s%s;",
 		finding->fork.fork == FSM_FORKNUM
 			? "Only the reuse of free space in this index is affected."
 			: "Queries that use this index may fail or miss rows, but it holds no data of its own.",
+		cautions[finding->index_fault],
 		blocks_writes ? ", which blocks writes to the table" : "",
 		blocks_writes ? "" : "CONCURRENTLY ", finding->names.relation);
 }
@@ -132,6 +147,9 @@ bgv_finding_advice(const BgvFinding *finding, bool repairable)
 		return pstrdup(bgv_kinds[finding->kind].file_advice != NULL
 						   ? bgv_kinds[finding->kind].file_advice
 						   : RESTORE);
+	if (RecoveryInProgress() && finding->source == BGV_SOURCE_DEEP)
+		return pstrdup(
+			"Do not promote this standby yet. Run a deep check of this relation on the primary: a fault that is there too must be mended there. If it is not, see that both have the same collation libraries, then rebuild the standby with pg_basebackup.");
 	if (!bgv_node_can_repair() && finding->fork.fork != FSM_FORKNUM)
 		return pstrdup(
 			"This standby's copy is damaged, so do not promote it or take backups from it. Check that the primary verifies clean, then rebuild the standby with pg_basebackup.");
@@ -143,6 +161,8 @@ bgv_finding_advice(const BgvFinding *finding, bool repairable)
 	if (finding->names.relation[0] == '\0')
 		return pstrdup(
 			"The catalog could not be read to name this file, so the database itself may be damaged. " RESTORE);
+	if (finding->kind == BGV_KIND_CATALOG)
+		return psprintf("%s " RESTORE, bgv_kinds[finding->kind].table_advice);
 	return finding->names.relkind == RELKIND_INDEX ? index_advice(finding)
 												   : table_advice(finding);
 }

@@ -102,6 +102,23 @@ code_text(Codec *codec, char *text, size_t size)
 	text[length] = '\0';
 }
 
+/* These two pass over what only formats 1 and 2 have. */
+static void
+skip_old_number(Codec *codec)
+{
+	if (codec->version < 3)
+		(void) code_number(codec, 0, NUMBER_LIMIT);
+}
+
+static void
+skip_old_text(Codec *codec)
+{
+	char text[BGV_SENTENCE_SIZE] = "";
+
+	if (codec->version < 3)
+		TEXT(text);
+}
+
 static void
 code_fork(Codec *codec, BgvFork *fork)
 {
@@ -141,10 +158,8 @@ code_pass(Codec *codec, BgvPass *pass)
 	ENUM(pass->outcome, BGV_OUTCOMES);
 	code_fork(codec, &pass->position);
 	WORD(pass->position_block);
-	WORD(pass->deep_position.database);
-	FLAG(pass->deep_position.past_urgent);
-	WORD(pass->deep_position.relid);
-	WORD(pass->deep_position.block);
+	for (int i = 0; i < 4; i++)
+		skip_old_number(codec); /* the position of its deep checks */
 	NUMBER(pass->files);
 	NUMBER(pass->pages_verified);
 	NUMBER(pass->pages_from_cache);
@@ -156,7 +171,7 @@ code_pass(Codec *codec, BgvPass *pass)
 	NUMBER(pass->warnings);
 	FLAG(pass->direct_refused);
 	TEXT(pass->omission);
-	TEXT(pass->deep_missing);
+	skip_old_text(codec); /* the extensions that they lacked */
 	FLAG(pass->in_history);
 }
 
@@ -172,15 +187,42 @@ code_passes(Codec *codec, BgvPassState *passes)
 	NUMBER(passes->last_pass_id);
 	NUMBER(passes->last_started);
 	NUMBER(passes->last_complete);
-	NUMBER(passes->last_deep);
+	skip_old_number(codec); /* when deep checks last ran */
 	NUMBER(passes->passes_finished);
 	NUMBER(passes->pages_verified);
-	TEXT(passes->deep_missing);
+	skip_old_text(codec);
 	code_pass(codec, &passes->current);
 	code_pass(codec, &passes->suspended);
 	code_pass(codec, &passes->last);
 	for (int i = 0; i < BGV_RECENT_PASSES; i++)
 		code_pass(codec, &passes->recent[i]);
+}
+
+static void
+code_round(Codec *codec, BgvRound *round)
+{
+	NUMBER(round->started);
+	NUMBER(round->finished);
+	NUMBER(round->pass_id);
+	FLAG(round->is_requested);
+	WORD(round->position.database);
+	WORD(round->position.table);
+	WORD(round->position.block);
+	WORD(round->position.index);
+	FLAG(round->has_shared_catalogs);
+	ENUM(round->given_up, BGV_DEEP_OUTCOMES);
+	NUMBER(round->skipped);
+	TEXT(round->missing);
+	TEXT(round->omission);
+}
+
+static void
+code_rounds(Codec *codec, BgvRoundState *rounds)
+{
+	for (int i = 0; i < BGV_ROUND_KINDS; i++)
+		code_round(codec, &rounds->current[i]);
+	code_round(codec, &rounds->last);
+	NUMBER(rounds->finished);
 }
 
 static void
@@ -299,6 +341,8 @@ code_finding(Codec *codec, BgvFinding *finding)
 	TEXT(finding->path);
 	TEXT(finding->detail);
 	TEXT(finding->note);
+	if (codec->version >= 3)
+		ENUM(finding->index_fault, BGV_INDEX_FAULTS);
 }
 
 static void
@@ -311,6 +355,8 @@ code_state(Codec *codec, BgvSavedState *state)
 		NUMBER(state->saved_at.wall);
 	}
 	code_passes(codec, &state->passes);
+	if (codec->version >= 3)
+		code_rounds(codec, &state->rounds);
 	code_outbox(codec, &state->outbox);
 	UP_TO(state->suspect_count, BGV_MAX_SUSPECTS);
 	for (int i = 0; i < state->suspect_count && !codec->failed; i++)

@@ -8,6 +8,7 @@
 #include "lib/stringinfo.h"
 
 #include "state/outbox.h"
+#include "state/round.h"
 #include "state/suspects.h"
 
 #define BGV_STATE_VERSION 3
@@ -18,6 +19,7 @@ typedef struct BgvSavedState
 	uint32 identity; /* of the directory that it was written in */
 	BgvClockReading saved_at;
 	BgvPassState passes;
+	BgvRoundState rounds;
 	BgvOutbox outbox;
 	int suspect_count;
 	BgvSuspect suspects[BGV_MAX_SUSPECTS];

@@ -53,6 +53,16 @@ typedef enum BgvCopy
 
 #define BGV_QUALIFIED_NAME_SIZE (4 * NAMEDATALEN + 8)
 
+/* What a deep check found in an index, as far as the advice differs. */
+typedef enum BgvIndexFault
+{
+	BGV_INDEX_FAULT_OTHER,
+	BGV_INDEX_FAULT_MAY_HIDE_DUPLICATES, /* any other, in a unique index */
+	BGV_INDEX_FAULT_DUPLICATES,
+	BGV_INDEX_FAULT_ABSENT_ROW,
+	BGV_INDEX_FAULTS
+} BgvIndexFault;
+
 /* Whose file it is.  Left empty when the catalog cannot be read. */
 typedef struct BgvNames
 {
@@ -79,6 +89,7 @@ typedef struct BgvFinding
 	BlockNumber last;
 	bool has_gaps; /* merged past the limit, so it spans sound pages */
 	BgvCopy copy;
+	BgvIndexFault index_fault;
 
 	BgvFate fate;
 	BgvReplacementMark mark;

@@ -90,5 +90,8 @@ const BgvKindInfo bgv_kinds[] = {
 	[BGV_KIND_WAL] = {
 		"wal", "damaged WAL", BGV_ERROR,
 		.file_advice = "Nothing can replay past this point: a crash would lose the commits after it, and so would a standby or a restore that has yet to read it. Take a new base backup, and rebuild whatever reads from a slot that is named. First, so that recovery no longer needs it, run: CHECKPOINT;"},
+	[BGV_KIND_CATALOG] = {
+		"catalog", "damaged catalog entry", BGV_ERROR,
+		.table_advice = "The system catalogs do not describe this relation, so queries on it fail, though its rows may all be there. Do not drop it."},
 };
 /* clang-format on */

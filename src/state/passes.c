@@ -84,7 +84,6 @@ bgv_passes_summarize(BgvPassSummary *summary)
 	summary->finished = state->passes_finished;
 	summary->pages_verified =
 		state->pages_verified + state->current.pages_verified;
-	strlcpy(summary->deep_missing, state->deep_missing, BGV_SENTENCE_SIZE);
 	LWLockRelease(lock);
 }
 
@@ -200,16 +199,12 @@ is_abandoned(const BgvPass *pass)
 static void
 begin_pass(BgvTrigger trigger, TimestampTz now)
 {
-	bool deep_due =
-		bgv_settings.deep_interval > 0 &&
-		bgv_seconds_have_passed(state->last_deep, bgv_settings.deep_interval);
-
 	if (state->current.id != 0)
 		state->suspended = state->current;
 	state->current = (BgvPass){
 		.id = ++state->last_pass_id,
 		.trigger = trigger,
-		.deep = trigger == BGV_TRIGGER_CALLER ? callers->deep > 0 : deep_due,
+		.deep = trigger == BGV_TRIGGER_CALLER && callers->deep > 0,
 		.ends_with_caller = trigger == BGV_TRIGGER_CALLER &&
 							callers->unthrottled == callers->waiting,
 		.started_at = now,
@@ -336,11 +331,6 @@ bgv_pass_finish(int errors, int warnings)
 		pass->outcome =
 			errors + warnings > 0 ? BGV_OUTCOME_FINDINGS : BGV_OUTCOME_CLEAN;
 		state->last_complete = bgv_steady_now();
-	}
-	if (pass->deep)
-	{
-		state->last_deep = state->last_started;
-		BGV_COPY_TEXT(state->deep_missing, pass->deep_missing);
 	}
 	state->last = *pass;
 	state->passes_finished++;

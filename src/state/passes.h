@@ -32,15 +32,6 @@ typedef enum BgvTrigger
 	BGV_TRIGGERS
 } BgvTrigger;
 
-/* The deep checks take one database at a time, in this order. */
-typedef struct BgvDeepPosition
-{
-	Oid database;
-	bool past_urgent; /* indexes with a changed collation are done */
-	Oid relid;
-	BlockNumber block;
-} BgvDeepPosition;
-
 typedef struct BgvPass
 {
 	int64 id; /* 0 if there is no such pass */
@@ -54,7 +45,6 @@ typedef struct BgvPass
 	/* Everything before this block has been read. */
 	BgvFork position;
 	BlockNumber position_block;
-	BgvDeepPosition deep_position;
 
 	int64 files;
 	int64 pages_verified;
@@ -67,7 +57,6 @@ typedef struct BgvPass
 	int64 warnings;
 	bool direct_refused;
 	char omission[BGV_SENTENCE_SIZE]; /* a check that could not be made */
-	char deep_missing[BGV_SENTENCE_SIZE];
 	bool in_history;
 } BgvPass;
 
@@ -82,10 +71,8 @@ typedef struct BgvPassState
 	int64 last_pass_id;
 	BgvSteadyTime last_started;
 	BgvSteadyTime last_complete;
-	BgvSteadyTime last_deep;
 	int64 passes_finished;
 	int64 pages_verified;
-	char deep_missing[BGV_SENTENCE_SIZE];
 	BgvPass current;
 	BgvPass suspended; /* made way for verify_cluster() */
 	BgvPass last;	   /* the last that was not cancelled */
@@ -106,7 +93,6 @@ typedef struct BgvPassSummary
 		covered_since; /* the last complete pass, or the first start */
 	int64 finished;
 	int64 pages_verified;
-	char deep_missing[BGV_SENTENCE_SIZE];
 } BgvPassSummary;
 
 /* Sessions that wait in verify_cluster(). */

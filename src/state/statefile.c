@@ -42,6 +42,7 @@ start_afresh(void)
 	bgv_passes_start_afresh();
 
 	bgv_evidence_discard_all();
+	bgv_deeplog_remove(NULL);
 }
 
 static void
@@ -49,6 +50,7 @@ install(BgvSavedState *state)
 {
 	bgv_clock_start(state->saved_at);
 	bgv_passes_restore(&state->passes);
+	bgv_rounds_restore(&state->rounds);
 	bgv_outbox_restore(&state->outbox);
 	bgv_suspects_restore(state->suspects, state->suspect_count);
 	bgv_store_restore(state->findings, state->finding_count,
@@ -112,6 +114,7 @@ collect(BgvSavedState *state)
 	state->identity = bgv_own_directory_identity();
 
 	bgv_passes_copy(&state->passes);
+	bgv_rounds_copy(&state->rounds);
 	state->suspect_count =
 		bgv_suspects_copy(bgv_pass_suspects(), state->suspects);
 	while (state->finding_count < BGV_FINDING_SLOTS &&

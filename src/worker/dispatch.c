@@ -33,10 +33,10 @@ static BgvJobResult
 visit(BgvJob job, BgvGoOn go_on, BgvJobReport *report)
 {
 	bgv_job_start(job);
-	while (!bgv_job_has_ended(report))
+	while (!bgv_job_has_ended(job.kind, report))
 	{
 		if (!go_on())
-			bgv_job_cancel();
+			bgv_job_cancel(job.kind);
 		bgv_wait(BGV_WAIT_WORKER, 1000);
 	}
 	return report->result;

@@ -23,6 +23,9 @@
 /* Past this, the command goes ahead, and does its own waiting. */
 #define EVICTION_PATIENCE_MS 5000
 
+/* Long enough for the visit that was refused a worker slot to try again. */
+#define MAKE_WAY_MS 3000
+
 /* SQL's advisory locks have 1 or 2 in this field. */
 #define KEEP_OUT_LOCK_KIND 0xB67
 
@@ -31,17 +34,27 @@ typedef struct Slot
 	int64 ticket; /* of the visit whose report is wanted */
 	int pid;
 	Oid database;
+	double barred_until_ms; /* its worker slot is wanted for another visit */
 	BgvJobReport report;
 } Slot;
 
-/* One for the sweeper's visitor, and one for the reporter's. */
+enum
+{
+	SWEEPERS_SLOT,
+	REPORTERS_SLOT,
+	DEEP_SLOT,
+	SLOT_COUNT
+};
+
 static Slot *slots;
 static LWLock *lock;
-#define SLOT_COUNT 2
 
+/* In a visitor. */
 static Slot *my_slot;
 static int64 my_ticket;
-static BackgroundWorkerHandle *visitor;
+
+/* In a sender. */
+static BackgroundWorkerHandle *visitors[SLOT_COUNT];
 
 static void
 attach(void *memory, LWLock *area_lock)
@@ -53,59 +66,90 @@ attach(void *memory, LWLock *area_lock)
 const BgvSharedArea bgv_jobs_area = {"bgverify jobs", SLOT_COUNT * sizeof(Slot),
 									 .attach = attach};
 
-static Slot *
+static int
 slot_for(BgvJobKind kind)
 {
-	return &slots[kind == BGV_JOB_HISTORY];
+	if (kind == BGV_JOB_DEEP)
+		return DEEP_SLOT;
+	return kind == BGV_JOB_HISTORY ? REPORTERS_SLOT : SWEEPERS_SLOT;
 }
 
 void
-bgv_job_cancel(void)
+bgv_job_cancel(BgvJobKind kind)
 {
-	if (visitor != NULL)
-		TerminateBackgroundWorker(visitor);
+	if (visitors[slot_for(kind)] != NULL)
+		TerminateBackgroundWorker(visitors[slot_for(kind)]);
 }
 
 static void
 cancel_at_exit(int code, Datum unused)
 {
 	LWLockReleaseAll();
-	bgv_job_cancel();
+	for (int i = 0; i < SLOT_COUNT; i++)
+	{
+		if (visitors[i] != NULL)
+			TerminateBackgroundWorker(visitors[i]);
+	}
+}
+
+/* A deep check can run for days, and must not keep the last worker slot. */
+static void
+make_deep_check_give_way(void)
+{
+	Slot *slot = &slots[DEEP_SLOT];
+	double until = bgv_clock_ms() + MAKE_WAY_MS;
+	int pid;
+
+	BGV_LOCKED(lock,
+			   (pid = slot->pid, slot->barred_until_ms =
+									 pid != 0 ? until : slot->barred_until_ms));
+	if (pid != 0)
+		(void) kill(pid, SIGTERM);
 }
 
 void
 bgv_job_start(BgvJob job)
 {
+	static bool has_sent;
 	const BgvDatabase *database = bgv_database_by_oid(job.database);
+	BackgroundWorkerHandle **visitor = &visitors[slot_for(job.kind)];
+	Slot *slot = &slots[slot_for(job.kind)];
+	double barred_until;
 
 	job.tablespace =
 		database != NULL ? database->tablespace : DEFAULTTABLESPACE_OID;
-
-	if (my_slot == NULL)
+	if (!has_sent)
 		before_shmem_exit(cancel_at_exit, 0);
-	my_slot = slot_for(job.kind);
-	BGV_LOCKED(lock, (job.ticket = ++my_slot->ticket,
-					  my_slot->report = (BgvJobReport){BGV_RESULT_BUSY}));
-	visitor = bgv_process_launch("visitor", &job, sizeof(job));
-	if (visitor == NULL)
-		BGV_LOCKED(lock,
-				   my_slot->report = ((BgvJobReport){
-					   BGV_RESULT_NO_SLOT,
-					   "no worker slot is free; raise max_worker_processes"}));
+	has_sent = true;
+	BGV_LOCKED(lock, (job.ticket = ++slot->ticket,
+					  barred_until = slot->barred_until_ms,
+					  slot->report = (BgvJobReport){BGV_RESULT_BUSY}));
+	if (bgv_clock_ms() >= barred_until)
+		*visitor = bgv_process_launch("visitor", &job, sizeof(job));
+	if (*visitor != NULL)
+		return;
+	BGV_LOCKED(lock,
+			   slot->report = ((BgvJobReport){
+				   BGV_RESULT_NO_SLOT,
+				   "no worker slot is free; raise max_worker_processes"}));
+	if (job.kind != BGV_JOB_DEEP)
+		make_deep_check_give_way();
 }
 
 /* The sender's latch is set when the visitor ends. */
 bool
-bgv_job_has_ended(BgvJobReport *report)
+bgv_job_has_ended(BgvJobKind kind, BgvJobReport *report)
 {
-	if (visitor != NULL)
+	BackgroundWorkerHandle **visitor = &visitors[slot_for(kind)];
+
+	if (*visitor != NULL)
 	{
-		if (!bgv_process_has_ended(visitor))
+		if (!bgv_process_has_ended(*visitor))
 			return false;
-		pfree(visitor);
-		visitor = NULL;
+		pfree(*visitor);
+		*visitor = NULL;
 	}
-	BGV_LOCKED(lock, *report = my_slot->report);
+	BGV_LOCKED(lock, *report = slots[slot_for(kind)].report);
 	return true;
 }
 
@@ -134,7 +178,7 @@ bgv_job_accept(const BgvJob *job)
 	bool admitted;
 
 	/* The visitor of a sender that died may still be on its way out. */
-	my_slot = slot_for(job->kind);
+	my_slot = &slots[slot_for(job->kind)];
 	my_ticket = job->ticket;
 	LWLockAcquire(lock, LW_EXCLUSIVE);
 	admitted = my_slot->pid == 0 && my_slot->ticket == my_ticket;

@@ -10,6 +10,7 @@
 
 #include "shmem.h"
 #include "state/finding.h"
+#include "state/round.h"
 
 #define BGV_MAX_EXCLUDED_TABLESPACES 256
 
@@ -19,6 +20,7 @@ typedef enum BgvJobKind
 	BGV_JOB_SURVEY,		 /* recheck, then compare the catalog with a plan */
 	BGV_JOB_RECHECK,
 	BGV_JOB_EXAMINE,
+	BGV_JOB_COLLATIONS, /* see whether any has changed */
 	BGV_JOB_DEEP,
 	BGV_JOB_HISTORY /* the reporter's; all others are the sweeper's */
 } BgvJobKind;
@@ -38,6 +40,7 @@ typedef struct BgvJob
 	Oid tablespace; /* that database's */
 	Oid scope;		/* the same, or InvalidOid for the shared catalogs */
 	dsm_handle plan;
+	BgvRoundKind round;
 	int64 ticket;
 } BgvJob;
 
@@ -51,10 +54,11 @@ typedef struct BgvJobReport
 
 extern const BgvSharedArea bgv_jobs_area;
 
-/* For the process that sends a visitor; it has one at a time. */
+/* For the process that sends a visitor; it has one at a time, and one
+ * for deep checks beside that. */
 extern void bgv_job_start(BgvJob job);
-extern bool bgv_job_has_ended(BgvJobReport *report);
-extern void bgv_job_cancel(void);
+extern bool bgv_job_has_ended(BgvJobKind kind, BgvJobReport *report);
+extern void bgv_job_cancel(BgvJobKind kind);
 
 /* For the visitor. */
 extern bool bgv_job_accept(const BgvJob *job);

@@ -30,6 +30,7 @@
 #include "worker/exclusions.h"
 #include "worker/pass.h"
 #include "worker/readers.h"
+#include "worker/rounds.h"
 #include "worker/schedule.h"
 
 /* Nobody waits for a scheduled pass, so it may wait longer itself. */
@@ -229,15 +230,14 @@ visit_patiently(BgvJob job, BgvPhase phase, const List *visits)
 
 /* The databases of this pass, whatever is created or dropped meanwhile. */
 static List *
-databases_to_visit(bool only_connectable)
+databases_to_visit(void)
 {
 	List *oids = NIL;
 
 	for (const BgvDatabase *database = bgv_databases.items;
 		 database < bgv_databases.items + bgv_databases.count; database++)
 	{
-		if (!bgv_database_is_excluded(database->oid) &&
-			(database->allows_connections || !only_connectable))
+		if (!bgv_database_is_excluded(database->oid))
 			oids = lappend_oid(oids, database->oid);
 	}
 	return oids;
@@ -271,7 +271,7 @@ static void
 survey_catalogs(dsm_segment *segment)
 {
 	BgvPlan *plan = dsm_segment_address(segment);
-	List *databases = databases_to_visit(false);
+	List *databases = databases_to_visit();
 	ListCell *cell;
 
 	foreach(cell, databases)
@@ -324,24 +324,16 @@ settle_suspects(void)
 static void
 check_deeply(void)
 {
-	Oid from = bgv_current_pass().deep_position.database;
-	List *databases = databases_to_visit(true);
-	ListCell *cell;
+	BgvRound round;
 
-	foreach(cell, databases)
-	{
-		Oid database = lfirst_oid(cell);
-
-		if (database < from || !bgv_schedule_may_go_on())
-			continue;
-		if (database > from)
-		{
-			bgv_pass_begin_edit()->deep_position = (BgvDeepPosition){database};
-			bgv_pass_end_edit();
-		}
-		visit_patiently((BgvJob){BGV_JOB_DEEP}, BGV_PHASE_DEEP,
-						add_visit(NIL, database));
-	}
+	bgv_progress_phase(BGV_PHASE_DEEP, InvalidOid);
+	if (!bgv_run_round_for_pass(&round))
+		return;
+	bgv_pass_begin_edit()->deep_skipped = round.skipped;
+	bgv_pass_end_edit();
+	if (round.omission[0] != '\0')
+		bgv_pass_note_omission(
+			psprintf("deep checks skipped %s", round.omission));
 }
 
 static void
@@ -359,6 +351,7 @@ finish(void)
 	if (begun_pass == bgv_current_pass().id &&
 		bgv_current_pass().omission[0] == '\0')
 		bgv_store_close_unseen(BGV_SOURCE_OVERFLOW, NULL, begun_at);
+	bgv_rounds_follow_pass();
 	bgv_schedule_finish();
 }
 

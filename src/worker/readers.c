@@ -18,6 +18,7 @@
 #include "worker/follower.h"
 #include "worker/process.h"
 #include "worker/readers.h"
+#include "worker/rounds.h"
 #include "worker/schedule.h"
 
 #define BOOKKEEPING_MS 10
@@ -230,6 +231,7 @@ do_chores(Reading *reading)
 	bool crowded = bgv_suspects_crowded(bgv_pass_suspects());
 
 	take_stock(reading);
+	(void) bgv_tend_rounds();
 	show_file(&reading->scan);
 	if (bgv_follower_is_due())
 	{

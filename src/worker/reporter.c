@@ -144,7 +144,7 @@ tend_history(void)
 
 	if (history.visiting)
 	{
-		if (!bgv_job_has_ended(&report))
+		if (!bgv_job_has_ended(BGV_JOB_HISTORY, &report))
 			return NEVER_MS;
 		history_attempted(&report);
 		return now;

@@ -8,7 +8,7 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
-#include "deep/watchdog.h"
+#include "deep/crashes.h"
 #include "state/health.h"
 #include "state/ledger.h"
 #include "state/oldledger.h"
@@ -17,6 +17,7 @@
 #include "worker/follower.h"
 #include "worker/pass.h"
 #include "worker/process.h"
+#include "worker/rounds.h"
 #include "worker/schedule.h"
 
 /* A worker that fails at every start has a heartbeat, but verifies nothing. */
@@ -57,10 +58,13 @@ idle(bool just_started)
 	double wait_ms = bgv_dispatch_suspects();
 	TimestampTz now = GetCurrentTimestamp();
 	BgvStatus status;
+	double rounds_ms;
 	BgvSteadyTime next;
 
 	if (just_started || (bgv_settings.enabled && bgv_window_opens(now) == now))
 		bgv_dispatch_rechecks(bgv_schedule_may_recheck);
+	rounds_ms = bgv_tend_rounds();
+	wait_ms = Min(wait_ms, rounds_ms);
 	bgv_status_read(&status);
 	next = bgv_status_next_pass(&status);
 	if (next != 0)
@@ -84,7 +88,7 @@ sweep(void)
 	bgv_worker_attach(BGV_SWEEPER);
 	before_shmem_exit(stop_scanning, 0);
 
-	bgv_watchdog_report_crashes();
+	bgv_report_crashes();
 	bgv_follower_start();
 	for (bool just_started = true;; just_started = false)
 	{

@@ -12,6 +12,7 @@
 
 #include "compat.h"
 #include "db/transaction.h"
+#include "deep/collations.h"
 #include "deep/deep.h"
 #include "io/fscall.h"
 #include "judge/catalog.h"
@@ -145,8 +146,10 @@ do_job(const BgvJob *job)
 		case BGV_JOB_EXAMINE:
 			bgv_examine_suspects(bgv_pass_suspects(), job->scope);
 			return NULL;
+		case BGV_JOB_COLLATIONS:
+			return bgv_collations_survey();
 		case BGV_JOB_DEEP:
-			return bgv_deep_check_database(bgv_pass_budget());
+			return bgv_deep_check_database(job->round);
 		case BGV_JOB_HISTORY:
 			return bgv_history_store();
 	}

@@ -87,7 +87,6 @@ sample_pass(BgvPass *pass)
 	pass->outcome = sample_below(BGV_OUTCOMES);
 	sample_fork(&pass->position);
 	pass->position_block = sample_word();
-	pass->deep_position.relid = sample_word();
 	pass->files = NUMBER();
 	pass->pages_verified = NUMBER();
 	pass->pages_skipped = NUMBER();

@@ -83,3 +83,12 @@ bgverify:
     - fresh_pages_verified_ratio:
         usage: GAUGE
         description: Share of the pages named by followed WAL that were verified
+    - deep_rounds_total:
+        usage: COUNTER
+        description: Rounds of deep checks that have ended
+    - deep_skipped:
+        usage: GAUGE
+        description: Relations and databases that the last round of deep checks skipped
+    - last_deep_round_timestamp_seconds:
+        usage: GAUGE
+        description: When the last round of deep checks ended

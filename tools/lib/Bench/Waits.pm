@@ -11,9 +11,8 @@ use List::Util qw(max pairs sum);
 use Measure qw(mean report scaled seconds spread);
 use PostgreSQL::Test::Utils qw(slurp_file);
 
-# In a background worker, a deep check of this index never ends.
+# In a background worker, this index's function sleeps until the check gives it up.
 my $endless_check = <<'SQL';
-CREATE EXTENSION amcheck;
 CREATE EXTENSION bgverify;
 CREATE FUNCTION endless(i int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$
 BEGIN
