@@ -113,4 +113,19 @@ $node->append_conf('postgresql.conf', 'max_worker_processes = 8');
 $node->restart;
 ok($node->wait_for_sql('SELECT relation FROM bgverify.findings', 'public.t'), 'until it can be named');
 
+# With no throttle, and no database that needs a visit, a worker never sleeps.
+my $restless = Bgverify->launch('restless', conf => <<'CONF');
+bgverify.enabled = on
+bgverify.pass_interval = 0
+bgverify.deep_interval = 0
+bgverify.follow_wal = off
+bgverify.read_mode = cached
+CONF
+$restless->sql('VACUUM FREEZE; CHECKPOINT');
+$restless->wait_for_sql('SELECT passes_total > 5 FROM bgverify.metrics');
+$sweeper = $restless->worker_pid('sweeper');
+$restless->kill9;
+ok(Bgverify::wait_until('the sweeper', sub { (eval { PostgreSQL::Test::Utils::slurp_file("/proc/$sweeper/stat") } // ') Z') =~ /\) Z/ }),
+	'it still ends with the postmaster');
+
 done_testing();

@@ -5,6 +5,8 @@
  */
 #include "postgres.h"
 
+#include "storage/pmsignal.h"
+
 #include "state/round.h"
 
 typedef struct Shared
@@ -87,7 +89,7 @@ bgv_round_allow(bool allowed)
 bool
 bgv_round_is_allowed(void)
 {
-	return shared->is_allowed;
+	return shared->is_allowed && PostmasterIsAlive();
 }
 
 void

@@ -8,6 +8,7 @@
 #include "miscadmin.h"
 #include "storage/ipc.h"
 #include "storage/latch.h"
+#include "storage/pmsignal.h"
 
 #include "state/workers.h"
 
@@ -99,6 +100,9 @@ bgv_heartbeat(void)
 {
 	BgvSteadyTime now = bgv_steady_now();
 
+	/* Unthrottled passes may never sleep, and so never learn of this. */
+	if (!PostmasterIsAlive())
+		proc_exit(1);
 	BGV_LOCKED(lock, shared->workers.heartbeat = now);
 	return true;
 }
