@@ -50,7 +50,7 @@ numeric_fits(const char *data, size_t length)
 static size_t
 inner_size(const char *data, size_t room)
 {
-	uint32 header;
+	varattrib_4b header;
 
 	if (room > 0 && VARATT_IS_1B(data))
 		return !VARATT_IS_1B_E(data) && VARSIZE_1B(data) <= room
@@ -58,7 +58,7 @@ inner_size(const char *data, size_t room)
 				   : 0;
 	if (room < VARHDRSZ)
 		return 0;
-	header = word_at(data, 0);
+	memcpy(&header, data, VARHDRSZ);
 	return VARSIZE_4B(&header) >= VARHDRSZ && VARSIZE_4B(&header) <= room
 			   ? VARSIZE_4B(&header)
 			   : 0;

@@ -37,5 +37,5 @@ fuzz_state: fuzz_state.c sample.c codec.c
 .PHONY: fuzz
 fuzz: fuzz_page.so fuzz_state
 	LD_PRELOAD="$(call clang_library,asan,so) $(CURDIR)/fuzz_page.so" \
-		$(bindir)/postgres $(FUZZ_OPTIONS)
+		$(bindir)/postgres $(FUZZ_OPTIONS) $(FUZZ_SEEDS)
 	./fuzz_state $(FUZZ_OPTIONS)
