@@ -110,7 +110,7 @@ bgv_settings_define(void)
 	DefineCustomBoolVariable(
 		"bgverify.follow_wal",
 		"Reads new WAL, and verifies its pages after each checkpoint.", NULL,
-		&s->follow_wal, false, PGC_SIGHUP, 0, NULL, NULL, NULL);
+		&s->follow_wal, true, PGC_SIGHUP, 0, NULL, NULL, NULL);
 	DefineCustomStringVariable("bgverify.database",
 							   "Database in which history is stored.", NULL,
 							   &s->database, "postgres", PGC_POSTMASTER,

@@ -7,7 +7,8 @@ use Bgverify;
 use Pages;
 use Test::More;
 
-my $node = Bgverify->launch('deep', checksums => 0);
+# The WAL would show the older files first.
+my $node = Bgverify->launch('deep', checksums => 0, conf => 'bgverify.follow_wal = off');
 $node->sql('CREATE EXTENSION pg_surgery');
 
 my $rows = 'CREATE TABLE $t (id int PRIMARY KEY, body text); '

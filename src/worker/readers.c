@@ -298,5 +298,7 @@ bgv_read_plan(dsm_segment *segment)
 	}
 	take_stock(&reading);
 	save_ledger(plan);
+	if (reading.done == bgv_plan_end(plan))
+		bgv_wal_check_needed(bgv_pay_for);
 	return reading.done == bgv_plan_end(plan);
 }

@@ -97,6 +97,8 @@ sweep(void)
 		if (bgv_schedule_pass())
 		{
 			pgstat_report_activity(STATE_RUNNING, "verifying");
+			bgv_progress_begin_pass();
+			bgv_follower_catch_up(bgv_pay_for);
 			bgv_run_pass();
 		}
 		else

@@ -11,7 +11,7 @@ sub options
 	return (
 		checksums => ($ENV{CHECKSUMS} // '') ne 'off',
 		initdb => [ split ' ', $ENV{INITDB} // '' ],
-		conf => "${conf}bgverify.follow_wal = on\n" . ($ENV{CONF} // '') =~ tr/;/\n/r);
+		conf => $conf . ($ENV{CONF} // '') =~ tr/;/\n/r);
 }
 
 1;
