@@ -140,7 +140,8 @@ waits_for_resolve('zero_damaged_pages and a rewrite', $id, 'rewritten');
 
 $id = zero_cold('moved');
 $node->sql('ALTER TABLE moved SET TABLESPACE other');
-closes('a moved table', $id, '');
+stays_on_disk('a moved table', $id);
+$node->sql('VACUUM FULL moved');
 like($node->sql_error("SELECT bgverify.resolve($id, repeat('x', 300))"), qr/note is longer/, 'a note has a limit');
 $node->sql("SELECT bgverify.resolve($id, 'the rows were ''old''')");
 is($node->sql("SELECT closed_reason, note FROM bgverify.finding_history WHERE id = $id"),

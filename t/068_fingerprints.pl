@@ -40,6 +40,25 @@ is($node->findings, 'error|fingerprint|public.t|7|7', 'it is found again without
 $node->while_stopped(sub { Bgverify::flip_bit($table, 7) });
 is_clean($node, 'it closes when the page is back');
 
+# A file that is copied and renamed is the same file.
+sub replace_file
+{
+	my ($path) = @_;
+	Bgverify::write_bytes("$path.new", 0, contents($path));
+	return rename "$path.new", $path;
+}
+$node->while_stopped(sub { replace_file($table); Bgverify::flip_bit($table, 7) });
+$node->verify;
+is($node->findings, 'error|fingerprint|public.t|7|7', 'rot in a file with a new inode');
+$node->while_stopped(sub { replace_file($table); Bgverify::flip_bit($table, 7) });
+is_clean($node, 'and its undoing in yet another');
+
+my $page = Bgverify::read_page($table, 5);
+$node->while_stopped(sub { Bgverify::write_page($table, 5, Bgverify::read_page("${table}_fsm", 0)) });
+$node->verify;
+is($node->findings, 'error|zeroed_page|public.t|5|5', 'a blank page in place of rows');
+$node->while_stopped(sub { Bgverify::write_page($table, 5, $page) });
+
 # Hints change pages without WAL, and updates with it.
 $node->sql(<<'SQL');
 CREATE TABLE busy (id int PRIMARY KEY, a int[], p point) WITH (fillfactor = 70);
@@ -110,6 +129,7 @@ my %troubles = (
 	'zeroed fingerprints' => sub { Bgverify::write_bytes(fingerprint_file(), 0, "\0" x -s fingerprint_file()) },
 	'a cut file' => sub { truncate fingerprint_file(), 1000 },
 	'a missing file' => sub { unlink fingerprint_file() },
+	'a missing ledger' => sub { unlink "$directory/ledger" },
 	'a ledger of noise' => sub { Bgverify::write_bytes("$directory/ledger", 0, Bgverify::noise(4000)) },
 	'a damaged record' => sub { Bgverify::write_bytes("$directory/ledger", 500, 'junk') });
 for my $trouble (sort keys %troubles)

@@ -106,6 +106,12 @@ $node->sql('VACUUM t');
 is(-s $node->file_of('t'), 9 * PAGE, 'vacuum has truncated');
 $node->wait_for_catchup($standby);
 is_clean($standby, 'a standby that has checksums where its primary has none');
+$node->sql('CREATE TABLE unmapped AS ' . rows(5000) . '; CHECKPOINT');
+$node->verify;
+$node->sql('DELETE FROM unmapped WHERE i > 1000; VACUUM unmapped');
+my $map = $node->file_of('unmapped') . '_vm';
+$node->while_stopped(sub { unlink $map });
+is_clean($node, 'a truncated table whose map was removed');
 my $grown = $node->file_of('grown');
 $node->while_stopped(
 	sub {

@@ -69,6 +69,7 @@ bgv_class_rules(Form_pg_class form)
 		.never_empty = built_in && (form->relkind == RELKIND_INDEX ||
 									form->relkind == RELKIND_SEQUENCE),
 		.unlogged = form->relpersistence == RELPERSISTENCE_UNLOGGED,
+		.had_map = form->relallvisible > 0,
 	};
 
 	return rules;

@@ -9,7 +9,10 @@
  */
 #include "postgres.h"
 
+#include <unistd.h>
+
 #include "db/databases.h"
+#include "io/ownfile.h"
 #include "judge/clusterfiles.h"
 #include "judge/look.h"
 #include "state/store.h"
@@ -122,4 +125,59 @@ bgv_check_cluster_files(void)
 	return undecided != NULL
 			   ? psprintf("file \"%s\" kept changing", undecided->path)
 			   : look.omission;
+}
+
+/*
+ * A commit log that was filled with zeros has the right size, and no status.
+ * Later pages may be zero rightly, as after pg_resetwal.
+ */
+static bool
+begins_with_zeros(const char *path)
+{
+	static const PGAlignedBlock zeros;
+	StringInfoData contents;
+	bool found;
+
+	(void) bgv_read_file(path, BLCKSZ, &contents);
+	found =
+		contents.len < BLCKSZ || memcmp(contents.data, zeros.data, BLCKSZ) == 0;
+	pfree(contents.data);
+	return found;
+}
+
+/* For a finding whose fault no longer shows. */
+static bool
+may_hide_loss(const BgvFinding *finding)
+{
+	bool exists = access(finding->path, F_OK) == 0;
+
+	if (finding->kind == BGV_KIND_COMMIT_LOG)
+		return exists && begins_with_zeros(finding->path);
+
+	/* A start forgets a slot or a prepared transaction that has no file. */
+	return finding->kind == BGV_KIND_CLUSTER_FILE &&
+		   finding->severity == BGV_ERROR &&
+		   !OidIsValid(finding->fork.database) && !exists &&
+		   (finding->sighting == 0 || finding->fate != BGV_FATE_ON_DISK);
+}
+
+/* Every check that began at "since" was made.  Closes what is mended. */
+void
+bgv_close_mended_cluster_files(BgvSighting since)
+{
+	BgvFinding finding;
+	int cursor = 0;
+
+	while (bgv_store_next_open(&cursor, &finding))
+	{
+		if (finding.source != BGV_SOURCE_CLUSTER || finding.sighting > since)
+			continue;
+		if (!may_hide_loss(&finding))
+			bgv_store_close(&finding, BGV_CLOSED_VERIFIED);
+		else if (finding.fate == BGV_FATE_ON_DISK)
+		{
+			finding.fate = BGV_FATE_WRITTEN_OVER;
+			bgv_store_update(&finding);
+		}
+	}
 }

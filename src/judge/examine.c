@@ -6,6 +6,7 @@
  */
 #include "postgres.h"
 
+#include "port/pg_bitutils.h"
 #include "utils/timestamp.h"
 
 #include "io/walposition.h"
@@ -24,6 +25,9 @@
 /* A suspect is looked at again after a time that grows with its age. */
 #define SOONEST_RETRY_MS 250
 #define LATEST_RETRY_MS 60000
+
+/* Fewer than any page with a row has set. */
+#define STRAY_BITS 16
 
 typedef struct Examination
 {
@@ -102,8 +106,9 @@ describe_page(BgvFinding *finding, const BgvBadPage *bad, int error,
 				bad->block, LSN_FORMAT_ARGS(bgv_page_lsn(bad->image)));
 			break;
 		case BGV_PAGE_ZERO:
-			BGV_PRINT_TEXT(finding->detail, "block %u is all zeros, but %s",
-						   bad->block, proof->reason);
+			BGV_PRINT_TEXT(
+				finding->detail, "block %u is %s, but %s", bad->block,
+				header->pd_upper == 0 ? "all zeros" : "blank", proof->reason);
 			break;
 		default:
 			BGV_PRINT_TEXT(
@@ -137,6 +142,14 @@ may_have_spread(BgvBadPage *bad)
 		   bgv_find_copy(bad, good.data, &objection) == BGV_COPY_NONE;
 }
 
+/* Is it a page of zeros in which a few bits have flipped? */
+static bool
+was_never_used(const BgvBadPage *bad)
+{
+	return bad->state != BGV_PAGE_ZERO && bgv_state_was_read(bad->state) &&
+		   pg_popcount(bad->image, BLCKSZ) <= STRAY_BITS;
+}
+
 static void
 add_to_run(Examination *examination, BgvBadPage *bad, int error,
 		   const BgvOwner *owner, const BgvProof *proof)
@@ -159,6 +172,8 @@ add_to_run(Examination *examination, BgvBadPage *bad, int error,
 			   BLCKSZ);
 	if (owner->ownership == BGV_OWNED)
 		bgv_weigh_copy(run, bad, examination->run_length);
+	run->held_no_data = (examination->run_length == 0 || run->held_no_data) &&
+						was_never_used(bad);
 	examination->run_length++;
 	run->had_copy = run->copy != BGV_COPY_NONE;
 	if (bad->state == BGV_PAGE_STALE)
@@ -227,7 +242,8 @@ examine_chunk(Examination *examination, const BgvOwner *owner)
 	}
 	if (owner->rules.logged)
 		question.witness = bgv_witness_look_up(
-			&suspect->fork, first, owner->names.relid, false, &witness);
+			&suspect->fork, first, owner->names.relid,
+			XLogRecPtrIsInvalid(suspect->least_lsn), &witness);
 	if (zeros)
 	{
 		from_history = bgv_prove_from_history(suspect, owner);

@@ -4,8 +4,18 @@
  *	  visibility map, a buffer, or an earlier pass.  Runs under the relation's
  *	  lock, which keeps vacuum from truncating meanwhile.
  *
- * Witnesses are heard before the file is read.  Each shows that the data
- * existed by then, so a later read that lacks it cannot be a race.
+ * The lock does not keep the relation from growing, or its pages from being
+ * written.  So witnesses are heard before the file is read or measured:
+ *
+ * - A file is extended before any buffer of the new block exists, and so before
+ *   the map can mark it.  A size taken after the map was read includes it.
+ * - A marked block may still be zero on disk, but its buffer is then dirty, and
+ *   stays so until the write has ended.  bgv_confirm() looks at the buffer
+ *   before each read: if that was clean or gone, the read sees the write.
+ * - A buffer that was clean when it was copied had been written, or was read.
+ *
+ * In the other order, a block that is added or written in between would seem
+ * to be lost.
  */
 #include "postgres.h"
 

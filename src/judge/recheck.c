@@ -38,6 +38,7 @@ typedef struct Run
 	BlockNumber first;
 	BlockNumber last;
 	bool is_on_disk;
+	bool is_written_over;
 } Run;
 
 typedef struct Recheck
@@ -115,18 +116,15 @@ judge_empty_block(const BgvFinding *finding, const Look *look, int page)
 		return HANDED_OVER;
 	}
 
-	/* A crash empties an unlogged relation anyway. */
-	if (was_accused && state == BGV_PAGE_ABSENT)
-		return look->owner->rules.unlogged ? BACK : UNPROVEN;
-
 	/* Damage can hit a page that was never used. */
-	if (bgv_print_has(seen, BGV_PRINT_SEEN) &&
-		!(was_accused && finding->kind == BGV_KIND_ZEROED_PAGE))
+	if (was_accused)
+		return finding->held_no_data ? BACK : UNPROVEN;
+	if (bgv_print_has(seen, BGV_PRINT_SEEN))
 		return bgv_print_has(seen, BGV_PRINT_HAS_DATA) ? UNPROVEN : BACK;
 	if (state == BGV_PAGE_ABSENT)
 		return !BlockNumberIsValid(finding->first) && block > 0 ? BACK
 																: UNPROVEN;
-	return was_accused || bgv_kinds[finding->kind].is_blank ? UNPROVEN : BACK;
+	return bgv_kinds[finding->kind].is_blank ? UNPROVEN : BACK;
 }
 
 static Outcome
@@ -144,11 +142,13 @@ judge_block(const BgvFinding *finding, const Look *look, int page)
 		return DAMAGED;
 
 	/* The server computes the maps again, and starts them from zeros. */
-	if (finding->fork.fork != MAIN_FORKNUM)
+	if (finding->fork.fork == FSM_FORKNUM ||
+		finding->fork.fork == VISIBILITYMAP_FORKNUM)
 		return BACK;
 	if (chunk->states[page] != BGV_PAGE_SOUND || bgv_page_is_blank(image))
 		return judge_empty_block(finding, look, page);
-	if (bgv_page_is_back(finding, &look->owner->rules, look->question.witness,
+	if (finding->fork.fork == INIT_FORKNUM ||
+		bgv_page_is_back(finding, &look->owner->rules, look->question.witness,
 						 image, chunk->first + page))
 		return BACK;
 	return !XLogRecPtrIsInvalid(finding->stale_lsn) &&
@@ -175,6 +175,7 @@ add_to_runs(Recheck *recheck, BlockNumber block, bool is_on_disk)
 	}
 	run->last = block;
 	run->is_on_disk |= is_on_disk;
+	run->is_written_over |= !is_on_disk;
 }
 
 static void
@@ -265,7 +266,7 @@ recheck_segments(Recheck *recheck, const BgvOwner *owner)
 		if (!bgv_store_get(finding->id, finding) ||
 			!bgv_finding_is_open(finding) || finding->sighting > started)
 			return;
-		if (!bgv_segment_finding_lost_data(finding))
+		if (finding->held_no_data)
 		{
 			bgv_store_close(finding, BGV_CLOSED_VERIFIED);
 			return;
@@ -344,6 +345,7 @@ apply_runs(Recheck *recheck)
 		BgvFinding part = recheck->finding;
 
 		part.fate = run->is_on_disk ? BGV_FATE_ON_DISK : BGV_FATE_WRITTEN_OVER;
+		part.was_written_over |= run->is_written_over;
 		if (!is_indivisible(&part))
 			bgv_finding_set_blocks(&part, run->first, run->last);
 		if (foreach_current_index(cell) == 0)
@@ -365,14 +367,14 @@ bgv_recheck_finding(const BgvFinding *finding, BgvBudget *budget)
 
 	while (OidIsValid(finding->fork.number) && !recheck.finished)
 	{
-		Oid tablespace = recheck.finding.fork.tablespace;
+		BgvFork file = recheck.finding.fork;
 
 		bgv_with_owner(&recheck.finding.fork, recheck_step, &recheck);
 		if (recheck.blocks_judged)
 			apply_runs(&recheck);
 
 		/* It has followed its file, and is rechecked there. */
-		if (recheck.finding.fork.tablespace != tablespace)
+		if (!bgv_same_relation(&recheck.finding.fork, &file))
 			recheck.finished = !bgv_store_get(finding->id, &recheck.finding);
 		if (budget != NULL)
 			bgv_budget_pay(budget, recheck.cost);

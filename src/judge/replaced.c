@@ -5,9 +5,8 @@
  *	  sessions that give a relation a new file.
  *
  * The catalog keeps no trace of why a file was replaced.  So TRUNCATE, REFRESH
- * and the move of an index leave their transaction's ID in the finding, and the
- * recheck asks whether that committed.  A mark that is lost, as to a crash,
- * leaves a table's finding open.
+ * and SET TABLESPACE leave their transaction's ID in the finding, and the
+ * recheck asks whether that committed.
  */
 #include "postgres.h"
 
@@ -26,6 +25,7 @@
 #include "judge/orphans.h"
 #include "judge/replaced.h"
 #include "judge/restored.h"
+#include "state/changes.h"
 #include "state/store.h"
 
 /* An ID whose status the commit log no longer has, or never had, is a no. */
@@ -49,15 +49,36 @@ has_committed(const BgvReplacementMark *mark)
 static bool
 was_emptied(const BgvFinding *finding)
 {
-	return !OidIsValid(finding->mark.copy) && has_committed(&finding->mark);
+	return !OidIsValid(finding->mark.number) && has_committed(&finding->mark);
 }
 
-static void
-set_mark(const BgvFinding *finding, Oid copy)
+/* SET TABLESPACE copies block for block, so the finding moves with its file. */
+static bool
+follow_move(BgvFinding *finding)
 {
-	BgvReplacementMark mark = {GetCurrentTransactionId(), copy};
-	BgvFinding *stored = bgv_store_begin_edit(finding->id);
+	const BgvReplacementMark *mark = &finding->mark;
 
+	if (!OidIsValid(mark->number) || mark->number == finding->fork.number ||
+		finding->fate == BGV_FATE_REWRITTEN || !has_committed(mark))
+		return false;
+	finding->fork.tablespace = mark->tablespace;
+	finding->fork.number = mark->number;
+	bgv_store_update(finding);
+	return true;
+}
+
+/* The mark that it replaces may have committed, and no recheck have seen it. */
+static void
+set_mark(BgvFinding *finding, BgvFork copy)
+{
+	BgvReplacementMark mark = {GetCurrentTransactionId(), copy.tablespace,
+							   copy.number};
+	BgvFinding *stored;
+
+	if (was_emptied(finding))
+		return;
+	(void) follow_move(finding);
+	stored = bgv_store_begin_edit(finding->id);
 	if (stored != NULL)
 		stored->mark = mark;
 	bgv_store_end_edit(stored, false);
@@ -80,23 +101,28 @@ void
 bgv_note_emptying(Oid relid)
 {
 	BgvFinding finding;
+	bool marked = false;
 	int cursor = 0;
 
 	while (OidIsValid(relid) && !RecoveryInProgress() &&
 		   bgv_store_next(&cursor, belongs_to, &relid, &finding))
 	{
-		if (!was_emptied(&finding))
-			set_mark(&finding, InvalidOid);
+		set_mark(&finding, (BgvFork){0});
+		marked = true;
 	}
+
+	/* A crash just after the commit must not lose the marks. */
+	if (marked)
+		bgv_await_reporter(false);
 }
 
 /* The file that this command is moving the relation to, if it is. */
-static Oid
+static BgvFork
 file_in_new_tablespace(Oid relid)
 {
 	HeapTuple before = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid));
 	Relation catalog = table_open(RelationRelationId, AccessShareLock);
-	Oid number = InvalidOid;
+	BgvFork copy = {0};
 	ScanKeyData key;
 	SysScanDesc scan;
 	HeapTuple after;
@@ -109,28 +135,27 @@ file_in_new_tablespace(Oid relid)
 	if (before != NULL && after != NULL &&
 		((Form_pg_class) GETSTRUCT(before))->reltablespace !=
 			((Form_pg_class) GETSTRUCT(after))->reltablespace)
-		number = ((Form_pg_class) GETSTRUCT(after))->relfilenode;
+		copy = bgv_class_fork((Form_pg_class) GETSTRUCT(after));
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
-	return number;
+	return copy;
 }
 
-/* SET TABLESPACE is the one way in which an index gets a new file unbuilt. */
 void
 bgv_note_alteration(Oid relid)
 {
 	BgvFinding finding;
 	int cursor = 0;
-
-	while (bgv_store_next_in(&cursor, MyDatabaseId, relid, &finding))
-	{
-		Oid copy = finding.names.relkind == RELKIND_INDEX
+	BgvFork copy = bgv_store_next_in(&cursor, MyDatabaseId, relid, &finding)
 					   ? file_in_new_tablespace(relid)
-					   : InvalidOid;
+					   : (BgvFork){0};
 
-		if (OidIsValid(copy) && !was_emptied(&finding))
-			set_mark(&finding, copy);
-	}
+	if (!OidIsValid(copy.number))
+		return;
+	do
+		set_mark(&finding, copy);
+	while (bgv_store_next_in(&cursor, MyDatabaseId, relid, &finding));
+	bgv_await_reporter(false);
 }
 
 static bool
@@ -139,27 +164,26 @@ exists(Oid relid)
 	return SearchSysCacheExists1(RELOID, ObjectIdGetDatum(relid));
 }
 
-/* "successor" is the relation's file now, or 0 if the relation has gone. */
 static bool
-left_nothing_behind(const BgvFinding *finding, Oid successor)
+left_nothing_behind(const BgvFinding *finding, bool relation_exists)
 {
 	const BgvNames *names = &finding->names;
 
 	/* A rewrite can replace a TOAST table with another. */
-	if (OidIsValid(names->relid) && !OidIsValid(successor) &&
+	if (OidIsValid(names->relid) && !relation_exists &&
 		!(names->relkind == RELKIND_TOASTVALUE && exists(names->table_relid)))
 		return true;
-	if (was_emptied(finding) || finding->fork.fork != MAIN_FORKNUM ||
+
+	/* Apart from a move, an index gets a new file only by being built. */
+	if (was_emptied(finding) || names->relkind == RELKIND_INDEX ||
+		finding->fork.fork != MAIN_FORKNUM ||
 		!bgv_sources[finding->source].may_lose_rows)
-		return true;
-	if (names->relkind == RELKIND_INDEX &&
-		!(finding->mark.copy == successor && has_committed(&finding->mark)))
 		return true;
 	if (finding->fate == BGV_FATE_REWRITTEN)
 		return false;
 
 	/* A standby's new file comes from the primary's, by way of WAL. */
-	if (RecoveryInProgress())
+	if (bgv_only_redo_has_written(finding))
 		return true;
 
 	/* The rewrite would have failed, unless it read the good copy. */
@@ -177,8 +201,9 @@ bgv_follow_relation(BgvFinding *finding)
 					  ? bgv_class_fork((Form_pg_class) GETSTRUCT(tuple))
 					  : (BgvFork){0};
 
-	/* What this session sees may be its own work, and yet be rolled back. */
-	if (TransactionIdIsValid(GetTopTransactionIdIfAny()))
+	/* What a writing session sees may be its own work, and be rolled back. */
+	if (follow_move(finding) ||
+		TransactionIdIsValid(GetTopTransactionIdIfAny()))
 		return;
 
 	/* ALTER DATABASE ... SET TABLESPACE copies each file under its number. */
@@ -197,7 +222,7 @@ bgv_follow_relation(BgvFinding *finding)
 		if (!OidIsValid(finding->names.relid))
 			bgv_store_close(finding, BGV_CLOSED_DROPPED);
 	}
-	else if (left_nothing_behind(finding, now.number))
+	else if (left_nothing_behind(finding, tuple != NULL))
 		bgv_store_close(finding, BGV_CLOSED_DROPPED);
 	else if (finding->fate != BGV_FATE_REWRITTEN)
 	{

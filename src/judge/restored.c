@@ -12,6 +12,7 @@
 #include "access/xlog.h"
 
 #include "judge/restored.h"
+#include "state/evidence.h"
 #include "state/strictreads.h"
 
 /* Has the server refused the damaged pages whenever it tried to read them? */
@@ -22,17 +23,49 @@ bgv_damage_stayed_out(const BgvFinding *finding)
 		   bgv_reads_were_strict();
 }
 
+/* A former primary may have written over the damage itself. */
+bool
+bgv_only_redo_has_written(const BgvFinding *finding)
+{
+	return finding->found_on_standby && !finding->was_written_over &&
+		   RecoveryInProgress();
+}
+
+/* Is it an older version of the damaged page, as from a backup? */
+static bool
+predates_damage(const BgvFinding *finding, const BgvRules *rules,
+				const char *page, BlockNumber block)
+{
+	PGAlignedBlock damaged;
+
+	/* With the same checksum, it was the damage that raised the LSN. */
+	return finding->kind != BGV_KIND_FUTURE_LSN &&
+		   !bgv_kinds[finding->kind].needs_fingerprint &&
+		   bgv_kinds[finding->kind].has_evidence &&
+		   bgv_evidence_read(&(BgvEvidence){finding->id, block},
+							 damaged.data) &&
+		   bgv_page_lsn(page) < bgv_page_lsn(damaged.data) &&
+		   bgv_page_lsn(damaged.data) <= finding->wal_end &&
+		   (!DataChecksumsEnabled() ||
+			bgv_page_header(page)->pd_checksum !=
+				bgv_page_header(damaged.data)->pd_checksum) &&
+		   bgv_pages_share_item(page, damaged.data, rules->layout);
+}
+
 /* The server has not written it since the finding, so someone else has. */
 static bool
 was_put_back(const BgvFinding *finding, const BgvRules *rules, XLogRecPtr lsn)
 {
 	if (bgv_kinds[finding->kind].needs_fingerprint)
 		return false;
+
+	/* Its changes leave no LSN behind. */
+	if (rules->unlogged)
+		return bgv_damage_stayed_out(finding) &&
+			   rules->layout != BGV_LAYOUT_HEAP;
 	if (bgv_damage_stayed_out(finding))
 		return lsn <= finding->wal_end;
-
-	/* Some changes leave no LSN behind. */
-	if (rules->unlogged || (!rules->logged && XLogRecPtrIsInvalid(lsn)))
+	if (!rules->logged && XLogRecPtrIsInvalid(lsn))
 		return false;
 
 	/*
@@ -49,18 +82,23 @@ was_put_back(const BgvFinding *finding, const BgvRules *rules, XLogRecPtr lsn)
  */
 static bool
 stems_from_good_copy(const BgvFinding *finding, const BgvRules *rules,
-					 const char *page)
+					 const char *page, BlockNumber block)
 {
 	bool stayed_out = bgv_damage_stayed_out(finding);
 
 	if (!stayed_out && !bgv_kinds[finding->kind].is_blank)
 		return false;
 
-	/* Redo cannot change a blank page, except by making all of it anew. */
-	if (RecoveryInProgress() || (stayed_out && finding->had_copy))
+	/*
+	 * Redo cannot change a blank page, except by making all of it anew.  Nor
+	 * can anything use an index or a sequence whose first page is blank.
+	 */
+	if (bgv_only_redo_has_written(finding) ||
+		(rules->never_empty && block == 0))
 		return true;
-	return rules->layout == BGV_LAYOUT_HEAP &&
-		   bgv_page_has_row_before(page, finding->horizon);
+	if (rules->layout == BGV_LAYOUT_HEAP)
+		return bgv_page_has_row_before(page, finding->horizon);
+	return stayed_out && finding->had_copy;
 }
 
 /* For a page that is sound and not blank.  The witness may be NULL. */
@@ -72,11 +110,12 @@ bgv_page_is_back(const BgvFinding *finding, const BgvRules *rules,
 	bool was_stale = !XLogRecPtrIsInvalid(finding->stale_lsn);
 
 	if (bgv_landmarks_show_descent(&finding->landmarks, page, block,
-								   rules->layout))
+								   rules->layout, finding->horizon))
 		return true;
 
 	/* The last pass may have seen the very page that is out of date. */
-	if (was_stale && lsn <= finding->stale_lsn)
+	if ((was_stale && lsn <= finding->stale_lsn) ||
+		predates_damage(finding, rules, page, block))
 		return false;
 	if (bgv_witness_compare(witness, page, block, rules->layout) ==
 		BGV_WITNESS_AGREES)
@@ -86,5 +125,5 @@ bgv_page_is_back(const BgvFinding *finding, const BgvRules *rules,
 	if (was_stale && bgv_landmarks_cover(&finding->landmarks, block))
 		return false;
 	return was_put_back(finding, rules, lsn) ||
-		   stems_from_good_copy(finding, rules, page);
+		   stems_from_good_copy(finding, rules, page, block);
 }

@@ -9,6 +9,7 @@
 #include "sweep/confirm.h"
 
 extern bool bgv_damage_stayed_out(const BgvFinding *finding);
+extern bool bgv_only_redo_has_written(const BgvFinding *finding);
 extern bool bgv_page_is_back(const BgvFinding *finding, const BgvRules *rules,
 							 const BgvWitness *witness, const char *page,
 							 BlockNumber block);

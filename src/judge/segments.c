@@ -8,6 +8,7 @@
 
 #include "io/chunk.h"
 #include "judge/segments.h"
+#include "state/ledger.h"
 #include "state/store.h"
 #include "text.h"
 
@@ -83,6 +84,18 @@ data_follows(const BgvListing *listing, uint32 segno)
 	return false;
 }
 
+static bool
+was_seen_empty(const BgvSegment *segment, const BgvOwner *owner)
+{
+	BgvLedgerRecord record;
+	uint32 generation;
+
+	return owner->rules.logged && !owner->rules.never_empty &&
+		   bgv_ledger_find(segment, &record, &generation) &&
+		   record.relid == owner->names.relid && record.verified_at != 0 &&
+		   record.segment.blocks == 0 && record.capacity == 0;
+}
+
 static void
 report_segment(const BgvSegment *segment, bool missing,
 			   const BgvListing *listing, const BgvOwner *owner)
@@ -108,6 +121,9 @@ report_segment(const BgvSegment *segment, bool missing,
 	}
 	else if (segment->blocks > RELSEG_SIZE)
 		bgv_finding_set_blocks(&finding, last, last);
+	finding.held_no_data = finding.severity != BGV_ERROR ||
+						   segment->blocks > RELSEG_SIZE ||
+						   (!inner && was_seen_empty(segment, owner));
 
 	if (missing)
 		BGV_COPY_TEXT(finding.detail,
@@ -121,15 +137,6 @@ report_segment(const BgvSegment *segment, bool missing,
 	else
 		BGV_COPY_TEXT(finding.detail, "the file is empty");
 	bgv_store_record(&finding);
-}
-
-/* An oversized segment, reported by its last block, has lost nothing. */
-bool
-bgv_segment_finding_lost_data(const BgvFinding *finding)
-{
-	return finding->severity == BGV_ERROR &&
-		   (!BlockNumberIsValid(finding->first) ||
-			finding->first != finding->last);
 }
 
 /*

@@ -13,7 +13,7 @@ extern BgvFork bgv_required_fork(const BgvFork *relation,
 								 const BgvRules *rules);
 extern bool bgv_segments_look_wrong(const BgvListing *listing,
 									const BgvRules *rules);
-extern bool bgv_segment_finding_lost_data(const BgvFinding *finding);
+
 extern void bgv_examine_segments(const BgvFork *fork, BlockNumber known_last,
 								 const BgvOwner *owner);
 

@@ -28,26 +28,29 @@
 /* A prepared transaction's file name ends with this many digits of its ID. */
 #define XID_DIGITS 8
 
-typedef enum Framing
-{
-	CRC_AFTER_MAGIC, /* a magic number, the CRC, and what that covers */
-	CRC_AT_END
-} Framing;
+/* These files begin with a magic number and the CRC of the rest. */
+#define SLOT_MAGIC 0x1051CA1
+#define SNAPSHOT_MAGIC 0x51A1E001
 
-/* Returns NULL, or what is wrong with the file.  Sets "error" as a read does.
- */
+/* The others end with the CRC of all before it. */
+#define CRC_AT_END 0
+
+/* Returns NULL, or what is wrong with the file.  Sets "error" as reads do. */
 static const char *
-file_fault(BgvLook *look, const char *path, Framing framing, int *error)
+file_fault(BgvLook *look, const char *path, uint32 magic, int *error)
 {
 	StringInfoData contents;
 	const char *fault = bgv_look_read(look, path, &contents, error);
 	size_t last_word = Max(contents.len - (int) sizeof(pg_crc32c), 0);
 
-	if (*error == 0 && framing == CRC_AT_END)
+	if (*error == 0 && magic == CRC_AT_END)
 		fault = bgv_crc_fault(&contents, last_word, 0, last_word);
 	else if (*error == 0)
 		fault = bgv_crc_fault(&contents, sizeof(uint32), 2 * sizeof(uint32),
 							  contents.len);
+	if (*error == 0 && fault == NULL && magic != CRC_AT_END &&
+		memcmp(contents.data, &magic, sizeof(magic)) != 0)
+		fault = "the file has the wrong magic number";
 	pfree(contents.data);
 	return fault;
 }
@@ -133,7 +136,7 @@ check_slot(BgvLook *look, const char *directory)
 	/* A slot of one name can be dropped and created again between any two. */
 	for (int tries = 0; tries < 3; tries++)
 	{
-		fault = file_fault(look, path, CRC_AFTER_MAGIC, &error);
+		fault = file_fault(look, path, SLOT_MAGIC, &error);
 		if (fault == NULL || !slot_exists(directory))
 			return;
 	}
@@ -254,11 +257,11 @@ check_prepared_transactions(BgvLook *look)
 
 /* For a file that is put in place whole, and that the server can do without. */
 static void
-check_if_present(BgvLook *look, const char *path, Framing framing,
+check_if_present(BgvLook *look, const char *path, uint32 magic,
 				 BgvSeverity severity)
 {
 	int error;
-	const char *fault = file_fault(look, path, framing, &error);
+	const char *fault = file_fault(look, path, magic, &error);
 
 	if (fault != NULL && error != ENOENT)
 		report(look, path, fault)->severity = severity;
@@ -275,5 +278,5 @@ bgv_look_at_server_state(BgvLook *look)
 	check_if_present(look, "pg_logical/replorigin_checkpoint", CRC_AT_END,
 					 BGV_ERROR);
 	foreach(cell, snapshots)
-		check_if_present(look, lfirst(cell), CRC_AFTER_MAGIC, BGV_WARNING);
+		check_if_present(look, lfirst(cell), SNAPSHOT_MAGIC, BGV_WARNING);
 }

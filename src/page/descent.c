@@ -19,13 +19,16 @@
 #include "page/header.h"
 #include "page/mask.h"
 
+/* The first blocks get this many, and further ones one each. */
 #define LANDMARKS_PER_BLOCK 3
+#define GENEROUS_LANDMARKS (4 * LANDMARKS_PER_BLOCK)
+
 #define ONLY_IN_DAMAGE 0x1
 
 typedef struct Items
 {
 	int count;
-	uint32 hashes[2 * MaxOffsetNumber];
+	BgvLandmark all[MaxOffsetNumber];
 } Items;
 
 /* The page may be damaged in any way.  NULL if the item cannot be read. */
@@ -55,12 +58,12 @@ row_at(const char *page, const ItemIdData *item)
 }
 
 static void
-add_item(Items *items, uint32 hash)
+add_item(Items *items, uint32 hash, TransactionId xmax)
 {
-	items->hashes[items->count++] = hash & ~ONLY_IN_DAMAGE;
+	items->all[items->count++] =
+		(BgvLandmark){.hash = hash & ~ONLY_IN_DAMAGE, .xmax = xmax};
 }
 
-/* A row counts once for its insertion, and once more for its deletion. */
 static void
 add_row(Items *items, const char *page, int place)
 {
@@ -74,10 +77,7 @@ add_row(Items *items, const char *page, int place)
 		hash_bytes_uint32(row->t_choice.t_heap.t_xmin + place * 0x10000),
 		hash_bytes((const unsigned char *) row + row->t_hoff,
 				   item->lp_len - row->t_hoff));
-	add_item(items, hash);
-	if (TransactionIdIsValid(row->t_choice.t_heap.t_xmax))
-		add_item(items, hash_combine(hash, hash_bytes_uint32(
-											   row->t_choice.t_heap.t_xmax)));
+	add_item(items, hash, row->t_choice.t_heap.t_xmax);
 }
 
 static void
@@ -97,39 +97,61 @@ list_items(const char *page, BgvLayout layout, Items *items)
 
 		if (entry != NULL)
 			add_item(items,
-					 hash_bytes((const unsigned char *) entry, item->lp_len));
+					 hash_bytes((const unsigned char *) entry, item->lp_len),
+					 InvalidTransactionId);
 	}
 }
 
-static bool
-has_item(const Items *items, uint32 hash)
+static const BgvLandmark *
+find_item(const Items *items, uint32 hash)
 {
 	for (int i = 0; i < items->count; i++)
 	{
-		if (items->hashes[i] == (hash & ~ONLY_IN_DAMAGE))
-			return true;
+		if (items->all[i].hash == (hash & ~ONLY_IN_DAMAGE))
+			return &items->all[i];
 	}
-	return false;
+	return NULL;
 }
 
-/* Adds a spread of the items that "others" lacks.  Returns false if none. */
-static bool
-add_landmarks(BgvLandmarks *landmarks, BlockNumber block, const Items *items,
-			  const Items *others, uint32 flag)
+static void
+list_insertions(const Items *in_good, const Items *in_damage, Items *lost)
 {
-	Items own = {0};
-	int wanted;
-
-	for (int i = 0; i < items->count; i++)
+	for (int i = 0; i < in_good->count; i++)
 	{
-		if (!has_item(others, items->hashes[i]))
-			add_item(&own, items->hashes[i]);
+		if (find_item(in_damage, in_good->all[i].hash) == NULL)
+			add_item(lost, in_good->all[i].hash, InvalidTransactionId);
 	}
-	wanted = Min(own.count, LANDMARKS_PER_BLOCK);
+}
+
+/* Rows that the good copy has deleted, or already removed. */
+static void
+list_deletions(const Items *in_good, const Items *in_damage, Items *lost)
+{
+	for (const BgvLandmark *row = in_damage->all;
+		 row < in_damage->all + in_damage->count; row++)
+	{
+		const BgvLandmark *now = find_item(in_good, row->hash);
+
+		if (now == NULL || now->xmax != row->xmax)
+			lost->all[lost->count++] = (BgvLandmark){
+				.hash = row->hash | ONLY_IN_DAMAGE,
+				.xmax = now != NULL ? now->xmax : InvalidTransactionId};
+	}
+}
+
+static void
+add_spread(BgvLandmarks *landmarks, BlockNumber block, const Items *items)
+{
+	int wanted =
+		Min(items->count,
+			landmarks->count < GENEROUS_LANDMARKS ? LANDMARKS_PER_BLOCK : 1);
+
 	for (int i = 0; i < wanted; i++)
-		landmarks->items[landmarks->count++] = (BgvLandmark){
-			block, own.hashes[(2 * i + 1) * own.count / (2 * wanted)] | flag};
-	return wanted > 0;
+	{
+		landmarks->items[landmarks->count] =
+			items->all[(2 * i + 1) * items->count / (2 * wanted)];
+		landmarks->items[landmarks->count++].block = block;
+	}
 }
 
 static bool
@@ -144,6 +166,52 @@ differ_only_in_hints(const char *a, const char *b, BlockNumber block,
 		   memcmp(masked_a.data, masked_b.data, BLCKSZ) == 0;
 }
 
+static bool
+read_last_value(const char *page, int64 *value)
+{
+	const ItemIdData *item = &bgv_page_header(page)->pd_linp[0];
+	const HeapTupleHeaderData *row =
+		count_line_pointers(page) > 0 ? row_at(page, item) : NULL;
+
+	if (row == NULL || row->t_hoff + sizeof(*value) > item->lp_len)
+		return false;
+	memcpy(value, (const char *) row + row->t_hoff, sizeof(*value));
+	return true;
+}
+
+/*
+ * A sequence has one row, and changes it in place.  It has lost nothing if it
+ * is as far as the good copy was.  Its landmarks are the halves of that value,
+ * and the direction in which the damage lagged.
+ */
+static void
+pick_position(BgvLandmarks *landmarks, const char *good, const char *damaged)
+{
+	int64 reached;
+	int64 stale;
+
+	if (landmarks->count > 0 || damaged == NULL ||
+		!read_last_value(good, &reached) || !read_last_value(damaged, &stale) ||
+		stale == reached)
+		return;
+	landmarks->items[0].hash = (uint32) ((uint64) reached >> 32);
+	landmarks->items[1].hash = (uint32) reached;
+	landmarks->items[2].hash = stale < reached;
+	for (; landmarks->count < 3; landmarks->count++)
+		landmarks->items[landmarks->count].block = 0;
+}
+
+static bool
+has_reached_position(const BgvLandmarks *landmarks, const char *page)
+{
+	const BgvLandmark *parts = landmarks->items;
+	int64 reached = (int64) ((uint64) parts[0].hash << 32 | parts[1].hash);
+	int64 value;
+
+	return landmarks->count == 3 && read_last_value(page, &value) &&
+		   (parts[2].hash ? value >= reached : value <= reached);
+}
+
 /* While there is room.  "damaged" is NULL for a page that cannot be read. */
 void
 bgv_landmarks_pick(BgvLandmarks *landmarks, const char *good,
@@ -151,24 +219,28 @@ bgv_landmarks_pick(BgvLandmarks *landmarks, const char *good,
 {
 	Items in_good;
 	Items in_damage;
+	Items lost = {0};
 
-	if (landmarks->count + LANDMARKS_PER_BLOCK > BGV_MAX_LANDMARKS ||
+	if (landmarks->count == BGV_MAX_LANDMARKS ||
 		bgv_landmarks_cover(landmarks, block))
 		return;
+
+	if (layout == BGV_LAYOUT_SEQUENCE)
+	{
+		pick_position(landmarks, good, damaged);
+		return;
+	}
 
 	/* Whatever stems from such damage has lost nothing. */
 	if (damaged != NULL && differ_only_in_hints(good, damaged, block, layout))
 		damaged = NULL;
 	list_items(good, layout, &in_good);
 	list_items(damaged, layout, &in_damage);
-	if (add_landmarks(landmarks, block, &in_good, &in_damage, 0))
-		return;
-
-	/* Only a removal of rows was lost, and is made good if they are gone. */
-	if (layout == BGV_LAYOUT_HEAP && damaged != NULL &&
+	list_insertions(&in_good, &in_damage, &lost);
+	if (lost.count == 0 && layout == BGV_LAYOUT_HEAP && damaged != NULL &&
 		bgv_page_lsn(damaged) < bgv_page_lsn(good))
-		(void) add_landmarks(landmarks, block, &in_damage, &in_good,
-							 ONLY_IN_DAMAGE);
+		list_deletions(&in_good, &in_damage, &lost);
+	add_spread(landmarks, block, &lost);
 }
 
 /* Takes over those of blocks that have none, as far as there is room. */
@@ -196,28 +268,52 @@ bgv_landmarks_cover(const BgvLandmarks *landmarks, BlockNumber block)
 	return false;
 }
 
+/* "horizon" is the oldest transaction that ran when they were picked. */
 bool
 bgv_landmarks_show_descent(const BgvLandmarks *landmarks, const char *page,
-						   BlockNumber block, BgvLayout layout)
+						   BlockNumber block, BgvLayout layout,
+						   TransactionId horizon)
 {
-	bool lacks_damage = false;
+	bool deleted_rows_are_gone = false;
 	Items items;
 
 	if (!bgv_landmarks_cover(landmarks, block))
 		return false;
+	if (layout == BGV_LAYOUT_SEQUENCE)
+		return has_reached_position(landmarks, page);
 	list_items(page, layout, &items);
 	for (const BgvLandmark *landmark = landmarks->items;
 		 landmark < landmarks->items + landmarks->count; landmark++)
 	{
 		bool of_damage = (landmark->hash & ONLY_IN_DAMAGE) != 0;
+		const BgvLandmark *item =
+			landmark->block == block ? find_item(&items, landmark->hash) : NULL;
 
-		if (landmark->block != block)
-			continue;
-		if (has_item(&items, landmark->hash))
-			return !of_damage;
-		lacks_damage |= of_damage;
+		if (item != NULL)
+			return !of_damage || (TransactionIdIsValid(item->xmax) &&
+								  item->xmax == landmark->xmax);
+		deleted_rows_are_gone |= landmark->block == block && of_damage;
 	}
-	return lacks_damage;
+
+	/* An update of every row would remove them too, and keep them alive. */
+	return deleted_rows_are_gone && bgv_page_has_row_before(page, horizon);
+}
+
+/* Then they are versions of one page. */
+bool
+bgv_pages_share_item(const char *a, const char *b, BgvLayout layout)
+{
+	Items in_a;
+	Items in_b;
+
+	list_items(a, layout, &in_a);
+	list_items(b, layout, &in_b);
+	for (int i = 0; i < in_a.count; i++)
+	{
+		if (find_item(&in_b, in_a.all[i].hash) != NULL)
+			return true;
+	}
+	return false;
 }
 
 /* A heap page that has such a row has not been blank since the horizon. */

@@ -7,13 +7,15 @@
 
 #include "page/layout.h"
 
-#define BGV_MAX_LANDMARKS 24
+#define BGV_MAX_LANDMARKS 40
 
 /* The hash of an item that tells a block's good copy from its damage. */
 typedef struct BgvLandmark
 {
 	BlockNumber block;
-	uint32 hash; /* its low bit is set if only the damage has the item */
+	uint32
+		hash; /* its low bit is set if only the damage should have the item */
+	TransactionId xmax; /* that deleted such a row, if the good copy shows it */
 } BgvLandmark;
 
 typedef struct BgvLandmarks
@@ -31,7 +33,9 @@ extern bool bgv_landmarks_cover(const BgvLandmarks *landmarks,
 								BlockNumber block);
 extern bool bgv_landmarks_show_descent(const BgvLandmarks *landmarks,
 									   const char *page, BlockNumber block,
-									   BgvLayout layout);
+									   BgvLayout layout, TransactionId horizon);
+extern bool bgv_pages_share_item(const char *a, const char *b,
+								 BgvLayout layout);
 extern bool bgv_page_has_row_before(const char *page, TransactionId horizon);
 
 #endif

@@ -60,7 +60,8 @@ bgv_judge_pages(const char *pages, BlockNumber first, int count, bool checksums,
 
 /*
  * Likewise, for pages of one group.  Also gives the fingerprint of each that
- * is sound or zero.  A page whose sum is unchanged needs no further look.
+ * is sound or zero.  A page whose sum is unchanged needs no further look.  A
+ * blank page in place of rows counts as zero, for the rules on losses to judge.
  */
 void
 bgv_judge_witnessed_pages(const char *pages, BlockNumber first, int count,
@@ -91,5 +92,9 @@ bgv_judge_witnessed_pages(const char *pages, BlockNumber first, int count,
 			states[i] = BGV_PAGE_BAD_STRUCTURE;
 		else if (bgv_witness_contradicts(witness, page, block, prints[i]))
 			states[i] = BGV_PAGE_CHANGED;
+		else if (layout == BGV_LAYOUT_HEAP && bgv_page_is_blank(page) &&
+				 bgv_print_has(bgv_witness_print(witness, block),
+							   BGV_PRINT_HAS_DATA))
+			states[i] = BGV_PAGE_ZERO;
 	}
 }

@@ -38,6 +38,7 @@ typedef struct BgvRules
 	bool logged; /* permanent and of a built-in kind, so its LSNs are real */
 	bool never_empty; /* an index or a sequence, which also never shrinks */
 	bool unlogged;
+	bool had_map; /* vacuum has counted all-visible pages in it */
 } BgvRules;
 
 extern BgvPageState bgv_judge_header(const char *page, bool checksums,

@@ -39,8 +39,8 @@ typedef struct Repair
 	const BgvFinding *finding;
 	MemoryContext memory;
 	BgvRules rules;
-	BgvWitness witness;	  /* of the block in hand */
-	BlockNumber unproven; /* the first that was written over, if any was */
+	BgvWitness witness; /* of the block in hand */
+	bool met_written_over;
 	int written;
 	bool was_written[BGV_MAX_REPAIR_PAGES]; /* from the first block on */
 	const char *refusal;
@@ -194,9 +194,8 @@ go_through_pages(Repair *repair, Relation relation)
 		CHECK_FOR_INTERRUPTS();
 		if (!needs_repair(repair, block, &bad))
 		{
-			if (relation == NULL && was_written_over(repair, &bad) &&
-				!BlockNumberIsValid(repair->unproven))
-				repair->unproven = block;
+			repair->met_written_over |=
+				relation == NULL && was_written_over(repair, &bad);
 			continue;
 		}
 		if (bgv_find_copy(&bad, good.data, &objection) != BGV_COPY_NONE)
@@ -279,7 +278,7 @@ bgv_repair(const BgvFinding *finding, const char **detail)
 {
 	Repair repair = {.finding = finding,
 					 .memory = CurrentMemoryContext,
-					 .unproven = InvalidBlockNumber,
+
 					 .refusal = reason_not_to_try(finding)};
 	ErrorData *error = repair.refusal == NULL
 						   ? bgv_run_in_transaction(write_pages, &repair)
@@ -297,10 +296,10 @@ bgv_repair(const BgvFinding *finding, const char **detail)
 						  (repair.rules.unlogged ? CHECKPOINT_FLUSH_ALL : 0));
 		check_medium(&repair);
 	}
-	if (repair.refusal == NULL && BlockNumberIsValid(repair.unproven))
-		repair.refusal = psprintf(
-			"The damaged pages were written back, but block %u had been written over, with no proof that what it held is back.",
-			repair.unproven);
+	if (repair.refusal == NULL &&
+		(repair.met_written_over || finding->was_written_over))
+		repair.refusal =
+			"The damaged pages were written back, but some block had been written over, with no proof that what it held is back.";
 	*detail = repair.refusal;
 	if (repair.refusal != NULL)
 		return false;

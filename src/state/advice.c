@@ -138,6 +138,12 @@ can_be_computed_again(const BgvNames *names)
 char *
 bgv_finding_advice(const BgvFinding *finding, bool repairable)
 {
+	if (finding->source == BGV_SOURCE_CLUSTER &&
+		finding->fate != BGV_FATE_ON_DISK)
+		return psprintf(
+			"The fault no longer shows, but what this file held may be lost: a replication slot, a prepared transaction, or the outcome of transactions. Compare with a standby or a backup. Then, to close this finding, run: SELECT bgverify.resolve(" INT64_FORMAT
+			");",
+			finding->id);
 	if (finding->source == BGV_SOURCE_OVERFLOW)
 		return pstrdup("The storage is probably failing as a whole. " RESTORE);
 	if (finding->kind == BGV_KIND_CLUSTER_FILE ||

@@ -287,17 +287,22 @@ code_proofs(Codec *codec, BgvFinding *finding)
 {
 	ENUM(finding->fate, BGV_FATES);
 	WORD(finding->mark.xid);
-	WORD(finding->mark.copy);
+	WORD(finding->mark.tablespace);
+	WORD(finding->mark.number);
 	WORD(finding->names.table_relid);
 	LSN(finding->redo);
 	WORD(finding->horizon);
+	FLAG(finding->found_on_standby);
+	FLAG(finding->held_no_data);
 	FLAG(finding->had_copy);
+	FLAG(finding->was_written_over);
 	FLAG(finding->exposed);
 	UP_TO(finding->landmarks.count, BGV_MAX_LANDMARKS);
 	for (int i = 0; i < finding->landmarks.count; i++)
 	{
 		WORD(finding->landmarks.items[i].block);
 		WORD(finding->landmarks.items[i].hash);
+		WORD(finding->landmarks.items[i].xmax);
 	}
 }
 
@@ -321,6 +326,12 @@ code_finding(Codec *codec, BgvFinding *finding)
 
 		finding->had_copy = !buffer_lost;
 		finding->redo = finding->wal_end;
+
+		/* An oversized segment, or one with only zeros after it. */
+		finding->held_no_data = finding->source == BGV_SOURCE_SEGMENTS &&
+								(finding->severity != BGV_ERROR ||
+								 (BlockNumberIsValid(finding->first) &&
+								  finding->first == finding->last));
 	}
 	NUMBER(finding->first_seen);
 	NUMBER(finding->last_seen);

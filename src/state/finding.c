@@ -11,6 +11,7 @@
 #include "io/buffers.h"
 #include "io/walposition.h"
 #include "state/finding.h"
+#include "state/workers.h"
 
 const char *const bgv_closed_reason_names[] = {
 	[BGV_STILL_OPEN] = "",
@@ -51,6 +52,7 @@ bgv_finding_init(BgvFinding *finding, BgvKind kind, BgvSource source,
 		.fork = *fork,
 		.wal_end = bgv_wal_end(),
 		.redo = bgv_wal_redo(),
+		.found_on_standby = RecoveryInProgress(),
 	};
 	if (bgv_sources[source].about_pages)
 		finding->horizon = GetOldestTransactionIdConsideredRunning();
@@ -82,8 +84,12 @@ bgv_finding_is_repairable(const BgvFinding *finding)
 	if (finding->copy == BGV_COPY_NONE || !bgv_finding_is_open(finding) ||
 		!bgv_node_can_repair())
 		return false;
+
+	/* The reporter must not hang on a tablespace, so it trusts the last look.
+	 */
 	if (finding->copy == BGV_COPY_CACHE)
-		return bgv_page_is_cached(&finding->fork, finding->first);
+		return bgv_worker_pid(BGV_REPORTER) == MyProcPid ||
+			   bgv_page_is_cached(&finding->fork, finding->first);
 	return bgv_buffer_state(&finding->fork, finding->first) !=
 		   BGV_BUFFER_ABSENT;
 }

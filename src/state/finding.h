@@ -40,7 +40,8 @@ typedef enum BgvFate
 typedef struct BgvReplacementMark
 {
 	TransactionId xid;
-	Oid copy; /* the new file if it is a copy, or 0 if it starts empty */
+	Oid tablespace;
+	Oid number; /* of the new file if it is a copy, or 0 if it starts empty */
 } BgvReplacementMark;
 
 /* Where memory held a trustworthy copy when the pages were last examined. */
@@ -100,7 +101,10 @@ typedef struct BgvFinding
 	XLogRecPtr redo;	   /* of the last checkpoint then */
 	TransactionId horizon; /* the oldest that was running then, if any counts */
 	XLogRecPtr stale_lsn;  /* on disk, for a lost write; the end of bad WAL */
-	bool had_copy;		   /* at some look, for all its pages */
+	bool found_on_standby;
+	bool held_no_data;	   /* so nothing can be lost */
+	bool had_copy;		   /* at the last look, for all its pages */
+	bool was_written_over; /* in part at least, whatever happened next */
 	bool
 		exposed; /* the server may have accepted a page that it should refuse */
 	BgvLandmarks landmarks;

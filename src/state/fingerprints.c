@@ -16,8 +16,10 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "access/xlog.h"
 #include "storage/fd.h"
 
 #include "crc.h"
@@ -26,6 +28,9 @@
 #define FINGERPRINTS_VERSION 1
 #define GROUP_HEADER_BYTES (sizeof(pg_crc32c) + offsetof(BgvWitness, pages))
 #define GROUP_BYTES (sizeof(pg_crc32c) + sizeof(BgvWitness))
+
+/* A small disk keeps only one part in this many free. */
+#define LEAST_FREE_SHARE 20
 
 /* A read is not atomic, so it may meet another process's write. */
 #define READ_TRIES 3
@@ -183,16 +188,11 @@ bgv_witness_look_up(const BgvFork *fork, BlockNumber block, Oid relid,
 {
 	BgvSegment segment = {.fork = *fork, .segno = block / RELSEG_SIZE};
 	BgvLedgerRecord record;
-	BgvLedger ledger;
-	bool found;
+	uint32 generation;
+	bool found = true;
 
-	if (fork->fork != MAIN_FORKNUM)
-		return NULL;
-	bgv_ledger_open(&ledger, &segment);
-	found = bgv_ledger_next(&ledger, &record) &&
-			bgv_segment_compare(&record.segment, &segment) == 0;
-	bgv_ledger_close(&ledger);
-	if (!found)
+	if (fork->fork != MAIN_FORKNUM ||
+		!bgv_ledger_find(&segment, &record, &generation))
 		return NULL;
 	(void) bgv_stat_segment(&segment);
 	if (record.segment.identity == BGV_ANY_IDENTITY ||
@@ -200,8 +200,7 @@ bgv_witness_look_up(const BgvFork *fork, BlockNumber block, Oid relid,
 		found =
 			record.relid == relid &&
 			(may_be_put_back || record.segment.identity == BGV_ANY_IDENTITY);
-	found = found &&
-			bgv_witness_read(ledger.header.generation, &record, block, witness);
+	found = found && bgv_witness_read(generation, &record, block, witness);
 	bgv_fingerprints_close();
 	return found ? witness : NULL;
 }
@@ -214,6 +213,25 @@ bgv_fingerprints_size(uint32 generation)
 	return stat(bgv_fingerprints_path(generation), &status) == 0
 			   ? status.st_size
 			   : 0;
+}
+
+/*
+ * How many bytes more the file may take.  WAL may share the filesystem, and
+ * the server stops if that cannot be written.
+ */
+uint64
+bgv_fingerprints_room(void)
+{
+	struct statvfs disk;
+	uint64 free;
+	uint64 reserve;
+
+	if (statvfs(".", &disk) != 0)
+		return 0;
+	free = (uint64) disk.f_bavail * disk.f_frsize;
+	reserve = Min((uint64) max_wal_size_mb * 1024 * 1024,
+				  (uint64) disk.f_blocks * disk.f_frsize / LEAST_FREE_SHARE);
+	return free - Min(free, reserve);
 }
 
 /* What cannot be read is left for readers to miss.  Returns 0 or an errno. */

@@ -22,6 +22,7 @@ extern void bgv_fingerprints_close(void);
 extern const char *bgv_fingerprints_path(uint32 generation);
 extern uint64 bgv_extent_bytes(BlockNumber capacity);
 extern uint64 bgv_fingerprints_size(uint32 generation);
+extern uint64 bgv_fingerprints_room(void);
 extern int bgv_extent_copy(uint32 from_generation, const BgvLedgerRecord *from,
 						   uint32 to_generation, const BgvLedgerRecord *to);
 extern void bgv_extent_uncache(uint32 generation,

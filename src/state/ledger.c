@@ -161,6 +161,22 @@ bgv_ledger_close(BgvLedger *ledger)
 	ledger->stream = NULL;
 }
 
+/* One segment's record, and the generation that its extent is in. */
+bool
+bgv_ledger_find(const BgvSegment *segment, BgvLedgerRecord *record,
+				uint32 *generation)
+{
+	BgvLedger ledger;
+	bool found;
+
+	bgv_ledger_open(&ledger, segment);
+	found = bgv_ledger_next(&ledger, record) &&
+			bgv_segment_compare(&record->segment, segment) == 0;
+	bgv_ledger_close(&ledger);
+	*generation = ledger.header.generation;
+	return found;
+}
+
 /*
  * If the data was put back to an earlier time and the ledger was not, files
  * would seem to have shrunk.  That shows only until WAL has caught up, so the
@@ -182,6 +198,14 @@ bgv_ledger_discard_if_foreign(void)
 				"bgverify forgot what earlier passes saw, as the cluster was put back to an earlier time"));
 }
 
+/* A standby that restarts may not yet have reached the timeline it was on. */
+static TimeLineID
+timeline_of(XLogRecPtr end)
+{
+	return tliOfPointInHistory(Max(end, 1) - 1,
+							   readTimeLineHistory(bgv_wal_timeline()));
+}
+
 void
 bgv_ledger_begin(BgvReplacement *replacement, uint32 generation,
 				 XLogRecPtr position)
@@ -192,7 +216,7 @@ bgv_ledger_begin(BgvReplacement *replacement, uint32 generation,
 		.system_identifier = GetSystemIdentifier(),
 		.node_id = bgv_node_id(),
 		.position = position,
-		.timeline = bgv_wal_timeline(),
+		.timeline = timeline_of(position),
 		.directory = bgv_own_directory_identity(),
 		.generation = generation,
 	};

@@ -62,6 +62,8 @@ typedef struct BgvLedger
 extern void bgv_ledger_open(BgvLedger *ledger, const BgvSegment *from);
 extern bool bgv_ledger_next(BgvLedger *ledger, BgvLedgerRecord *record);
 extern void bgv_ledger_close(BgvLedger *ledger);
+extern bool bgv_ledger_find(const BgvSegment *segment, BgvLedgerRecord *record,
+							uint32 *generation);
 
 /* For the sweeper. */
 extern void bgv_ledger_discard_if_foreign(void);

@@ -65,7 +65,14 @@ bgv_finding_absorb(BgvFinding *target, const BgvFinding *seen)
 	target->stale_lsn = Max(target->stale_lsn, seen->stale_lsn);
 	target->had_copy &= seen->had_copy;
 	target->exposed |= seen->exposed;
-	bgv_landmarks_merge(&target->landmarks, &seen->landmarks);
+	target->found_on_standby &= seen->found_on_standby;
+	target->was_written_over |= seen->was_written_over;
+	if (!target->was_written_over)
+		bgv_landmarks_merge(&target->landmarks, &seen->landmarks);
+
+	/* Only the first look at a missing file has the ledger's word. */
+	if (BlockNumberIsValid(seen->first))
+		target->held_no_data &= seen->held_no_data;
 	target->copy =
 		whole ? seen->copy : bgv_combine_copies(target->copy, seen->copy);
 	if (whole)

@@ -314,8 +314,13 @@ bgv_store_update(const BgvFinding *finding)
 					   finding->fate != BGV_FATE_ON_DISK;
 		target->fate = finding->fate;
 		target->copy = finding->copy;
-		target->had_copy |= finding->copy != BGV_COPY_NONE;
-		target->landmarks = finding->landmarks;
+		target->was_written_over = finding->was_written_over;
+
+		/* Once that has happened, a good copy may be a copy of the loss. */
+		target->had_copy =
+			finding->copy != BGV_COPY_NONE && !target->was_written_over;
+		if (!target->was_written_over)
+			target->landmarks = finding->landmarks;
 		refresh(target, finding, finding->first, finding->last);
 	}
 	bgv_store_end_edit(target, false);
@@ -372,7 +377,8 @@ bgv_store_close(const BgvFinding *judged, BgvClosedReason reason)
 			finding->closed_reason = reason;
 		bgv_store_end_edit(finding, credit);
 	}
-	else if (finding->first < judged->first || finding->last > judged->last)
+	else if ((reason == BGV_CLOSED_REPAIRED && finding->was_written_over) ||
+			 finding->first < judged->first || finding->last > judged->last)
 		bgv_store_end_edit(NULL, false);
 	else
 		close_and_unlock(finding, reason);

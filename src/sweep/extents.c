@@ -10,6 +10,8 @@
  */
 #include "postgres.h"
 
+#include "access/xlog.h"
+
 #include "state/fingerprints.h"
 #include "state/store.h"
 #include "sweep/extents.h"
@@ -94,6 +96,42 @@ vet_tail(const BgvPlan *plan, BgvPlanFile *file, BgvSuspects *suspects)
 }
 
 /*
+ * A new file of the same name may have been put back or copied, or belong to a
+ * new relation that reuses the numbers.  Only the former has old pages.
+ */
+static bool
+is_recorded_file(const BgvPlan *plan, const BgvPlanFile *file)
+{
+	const BgvSegment *segment = &file->known.segment;
+	BlockNumber start = bgv_segment_start(segment);
+	PGAlignedBlock page;
+	BgvWitness witness;
+	BgvFinding finding;
+	int cursor = 0;
+
+	if (file->recorded_identity == segment->identity &&
+		segment->identity != BGV_ANY_IDENTITY)
+		return true;
+	if (file->known.relid != file->relid)
+		return false;
+	if (file->recorded_identity == BGV_ANY_IDENTITY ||
+		segment->identity == BGV_ANY_IDENTITY ||
+		bgv_store_next_of(&cursor, &segment->fork, &finding))
+		return true;
+	(void) bgv_witness_read(plan->generation, &file->known, start, &witness);
+	for (BlockNumber block = 0; block < segment->blocks; block += 1 + block / 2)
+	{
+		/* LSNs below the first segment of WAL are placeholders. */
+		if (bgv_read_page(&segment->fork, start + block, BGV_READ_CACHED,
+						  page.data) == BGV_PAGE_SOUND &&
+			bgv_page_lsn(page.data) >= (XLogRecPtr) wal_segment_size &&
+			bgv_page_lsn(page.data) <= witness.redo)
+			return true;
+	}
+	return false;
+}
+
+/*
  * Raises a suspect for each file that lacks a tail which must be there.  Starts
  * at *next.  Returns false if it has stopped, for the queue to be worked off.
  */
@@ -109,11 +147,16 @@ bgv_plan_vet_witnesses(BgvPlan *plan, int *next, BgvSuspects *suspects)
 
 		if (!OidIsValid(file->relid))
 			continue;
-		if (!bgv_plan_has_fingerprints(file) ||
-			(file->identity_unproven && known->relid != file->relid))
+		if (!bgv_plan_has_fingerprints(file) || !is_recorded_file(plan, file))
+		{
 			drop_extent(known);
+			known->verified_at =
+				file->recorded_identity == known->segment.identity
+					? known->verified_at
+					: 0;
+		}
 		known->relid = file->relid;
-		file->identity_unproven = false;
+		file->recorded_identity = known->segment.identity;
 		if (Max(known->witnessed, known->data_end) <= known->segment.blocks)
 			continue;
 		vet_tail(plan, file, suspects);
@@ -204,7 +247,8 @@ compact(BgvPlan *plan, bool (*proceed)(void))
 
 /* A segment that cannot move keeps its extent, and its new blocks wait. */
 static void
-move_grown_segments(BgvPlan *plan, bool (*proceed)(void), uint64 end)
+move_grown_segments(BgvPlan *plan, bool (*proceed)(void), uint64 end,
+					uint64 room)
 {
 	Move move = {plan, proceed, plan->generation, end};
 
@@ -216,6 +260,11 @@ move_grown_segments(BgvPlan *plan, bool (*proceed)(void), uint64 end)
 		if (capacity_needed(file) <= file->known.capacity)
 			continue;
 		moved = next_extent(file, &move.end);
+		if (move.end - end > room)
+		{
+			plan->write_error = ENOSPC;
+			return;
+		}
 		if (!copy_extent(&move, &file->known, &moved))
 			return;
 		file->known = moved;
@@ -227,6 +276,7 @@ void
 bgv_plan_allot_extents(BgvPlan *plan, bool (*proceed)(void))
 {
 	uint64 end = bgv_fingerprints_size(plan->generation);
+	uint64 room = bgv_fingerprints_room();
 	uint64 live = 0;
 	uint64 growth = 0;
 
@@ -242,8 +292,8 @@ bgv_plan_allot_extents(BgvPlan *plan, bool (*proceed)(void))
 			growth += bgv_extent_bytes(needed);
 	}
 	if (end + growth <= live + live / LIVE_PER_WASTED_BYTE + TOLERATED_WASTE ||
-		!compact(plan, proceed))
-		move_grown_segments(plan, proceed, end);
+		live > room || !compact(plan, proceed))
+		move_grown_segments(plan, proceed, end, room);
 	bgv_fingerprints_close();
 	plan->may_write = true;
 }

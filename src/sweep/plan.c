@@ -11,6 +11,7 @@
 
 #include "io/walposition.h"
 #include "state/fingerprints.h"
+#include "state/passes.h"
 #include "sweep/plan.h"
 
 /*
@@ -62,19 +63,14 @@ holds_segment(const BgvPlan *plan, int file, const BgvFork *fork, uint32 segno)
 		   bgv_fork_compare(bgv_plan_fork(plan, file), fork) == 0;
 }
 
-/* A new file of the same name may be another relation's, with reused numbers.
- */
 static void
 adopt_record(BgvPlanFile *file, const BgvLedgerRecord *record)
 {
 	BgvSegment now = file->known.segment;
 
-	file->identity_unproven = now.identity == BGV_ANY_IDENTITY ||
-							  record->segment.identity == BGV_ANY_IDENTITY;
-	if (record->segment.identity != now.identity && !file->identity_unproven)
-		return;
 	file->known = *record;
 	file->known.segment = now;
+	file->recorded_identity = record->segment.identity;
 }
 
 static void
@@ -83,6 +79,7 @@ join_ledger(BgvPlan *plan)
 	const BgvFork *last = bgv_plan_fork(plan, plan->count - 1);
 	BgvLedgerRecord record;
 	BgvLedger ledger;
+	BgvPassSummary passes;
 	int next = 0;
 
 	bgv_ledger_open(&ledger, &plan->files[0].known.segment);
@@ -100,7 +97,9 @@ join_ledger(BgvPlan *plan)
 	bgv_ledger_close(&ledger);
 	plan->generation = ledger.header.generation;
 	plan->newest_lsn = Max(plan->lsn, ledger.header.position);
-	plan->met_damage = ledger.is_damaged;
+	bgv_passes_summarize(&passes);
+	plan->met_damage = ledger.is_damaged ||
+					   (ledger.header.magic == 0 && passes.last_complete != 0);
 }
 
 static FullTransactionId
@@ -134,6 +133,7 @@ bgv_plan_init(BgvPlan *plan, const BgvListing *listing, BgvLeaveOut leave_out)
 		BgvPlanFile *file = &plan->files[i];
 
 		file->known.segment = *segment;
+		file->recorded_identity = segment->identity;
 		file->position = position;
 		file->left_out = leave_out != NULL && leave_out(segment);
 
@@ -311,8 +311,7 @@ bgv_plan_save_ledger(BgvPlan *plan)
 			(file[1].position > plan->start || plan->start == 0))
 			enter_results(plan, file, now);
 		record = file->known;
-		if (file->identity_unproven)
-			record.segment.identity = BGV_ANY_IDENTITY;
+		record.segment.identity = file->recorded_identity;
 		bgv_ledger_append(&replacement, &record);
 	}
 	error = bgv_replace_end(&replacement);

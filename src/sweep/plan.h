@@ -27,8 +27,8 @@ typedef struct BgvPlanFile
 	bool left_out;
 	bool in_ledger; /* "known" now holds what this pass saw */
 
-	/* Only its name ties "known" to it, so its owner must be the same. */
-	bool identity_unproven;
+	/* That of the file which "known" tells of, until the two are vetted. */
+	uint32 recorded_identity;
 
 	bool lacks_tail;   /* what is known of blocks past its end must be kept */
 	bool write_failed; /* some of its fingerprints were not stored */

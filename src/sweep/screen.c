@@ -153,7 +153,8 @@ mark_pages(Screening *screening)
 			mark = EXCUSED;
 		else if (*state != BGV_PAGE_ZERO)
 			mark = BAD;
-		else if (chunk->fork.fork == MAIN_FORKNUM)
+		else if (chunk->fork.fork == MAIN_FORKNUM ||
+				 chunk->fork.fork == INIT_FORKNUM)
 			mark = mark_zero_page(screening, block, buffers[i], &map,
 								  mark == ZERO_WITH_HISTORY);
 		else
@@ -256,6 +257,7 @@ screen_map(BgvScan *scan, const BgvChunk *chunk)
 	BgvSegment segment = {.fork = suspect.fork};
 	BlockNumber end = 0;
 	const BgvPlanFile *file;
+	PGAlignedBlock current;
 
 	for (int i = chunk->count - 1; i >= 0 && end == 0; i--)
 	{
@@ -275,7 +277,12 @@ screen_map(BgvScan *scan, const BgvChunk *chunk)
 	/* The table may have grown since it was listed. */
 	if (segment.blocks <= suspect.last % RELSEG_SIZE)
 		(void) bgv_stat_segment(&segment);
-	if (segment.blocks <= suspect.last % RELSEG_SIZE)
+	if (segment.blocks > suspect.last % RELSEG_SIZE)
+		return;
+
+	/* A truncation clears the map in its buffer, and the file lags behind. */
+	if (bgv_read_map_page(&suspect.fork, suspect.last, current.data) &&
+		bgv_vm_is_set(current.data, suspect.last))
 		bgv_suspects_add(scan->suspects, &suspect);
 }
 
@@ -292,6 +299,21 @@ screen_end(const Screening *screening)
 		chunk->states[last - chunk->first] == BGV_PAGE_ABSENT)
 		(void) bgv_suspect_tail(screening->scan->suspects, screening->file,
 								screening->witness, last);
+}
+
+/* A crash can take back an LSN whose WAL was not flushed before the page. */
+static XLogRecPtr
+logged_lsn(const Screening *screening, int page)
+{
+	const BgvChunk *chunk = screening->chunk;
+	const char *image = bgv_nth_page(chunk->pages, page);
+	BgvLayout layout = screening->file->rules.layout;
+
+	if (bgv_page_lsn(image) > screening->scan->plan->lsn &&
+		bgv_layouts[layout].may_precede_wal != NULL &&
+		bgv_page_may_precede_wal(image, chunk->first + page, layout))
+		return screening->scan->plan->lsn;
+	return bgv_page_lsn(image);
 }
 
 /*
@@ -314,7 +336,7 @@ renew_fingerprints(Screening *screening)
 			(memcmp(&print, &seen, sizeof(print)) == 0 ||
 			 !is_covered(screening, i)))
 			bgv_group_renew(&scan->group, block, print,
-							bgv_page_lsn(bgv_nth_page(chunk->pages, i)));
+							logged_lsn(screening, i));
 	}
 	bgv_group_advance(&scan->group, scan->plan, chunk->first + chunk->count);
 }

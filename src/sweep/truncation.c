@@ -87,7 +87,8 @@ bgv_rule_out_truncation(const BgvFork *fork, const BgvRules *rules,
 
 	if (XLogRecPtrIsInvalid(seen_after) || !rules->logged)
 		return (BgvProof){0};
-	if (rules->never_empty || bgv_stat_segment(&map) == ENOENT ||
+	if (rules->never_empty ||
+		(!rules->had_map && bgv_stat_segment(&map) == ENOENT) ||
 		old_page_follows(fork, block, seen_after, horizon))
 		return (BgvProof){"an earlier pass saw data there", BGV_ERROR};
 	if (bgv_read_map_page(fork, block, page.data) &&

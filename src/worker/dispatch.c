@@ -10,6 +10,7 @@
 
 #include "db/databases.h"
 #include "judge/examine.h"
+#include "judge/orphans.h"
 #include "judge/recheck.h"
 #include "state/health.h"
 #include "wait.h"
@@ -184,7 +185,11 @@ bgv_close_findings_of_dropped_databases(void)
 		if (!bgv_database_is_gone(finding.fork.database))
 			continue;
 		bgv_databases_refresh();
-		if (bgv_database_is_gone(finding.fork.database))
+
+		/* A drop removes the files.  Otherwise the catalog has lost its row. */
+		if (bgv_database_is_gone(finding.fork.database) &&
+			(!OidIsValid(finding.fork.number) ||
+			 bgv_relation_bytes(&finding.fork) == 0))
 			bgv_store_close(&finding, BGV_CLOSED_DROPPED);
 	}
 }

@@ -138,7 +138,7 @@ make_plan(void)
 	if (omission != NULL)
 		bgv_pass_note_omission(omission);
 	else
-		bgv_store_close_unseen(BGV_SOURCE_CLUSTER, NULL, started);
+		bgv_close_mended_cluster_files(started);
 	bgv_list_missing_files(&listing, NULL);
 	segment = dsm_create(bgv_plan_size(&listing), 0);
 	plan = dsm_segment_address(segment);

@@ -48,10 +48,8 @@ trace_descent(const char *page, const char *damaged, BlockNumber block,
 	BgvLandmarks landmarks = {0};
 
 	bgv_landmarks_pick(&landmarks, page, damaged, block, layout);
-	if (bgv_landmarks_show_descent(&landmarks, page, block, layout) !=
-		(landmarks.count > 0))
-		abort();
-	(void) bgv_page_has_row_before(page, FirstNormalTransactionId);
+	(void) bgv_landmarks_show_descent(&landmarks, page, block, layout,
+									  FirstNormalTransactionId);
 	if (bgv_header_is_sane(page))
 		(void) bgv_fingerprint_of(page, block, layout, 0);
 }
