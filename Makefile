@@ -8,7 +8,9 @@ DATA = $(wildcard sql/*.sql)
 TAP_TESTS = 1
 
 PG_CPPFLAGS = -Isrc -DBGV_VERSION='"$(EXTVERSION)"'
-SHLIB_LINK = -lcurl -laio -lm -pthread
+# libpq's headers come last, as their pg_config.h may be of another major.
+PG_CPPFLAGS += -idirafter $(includedir)
+SHLIB_LINK = $(libpq) -lcurl -laio -lm -pthread
 
 PG_CONFIG ?= pg_config
 export PG_CONFIG

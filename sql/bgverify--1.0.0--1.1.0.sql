@@ -82,3 +82,64 @@ BEGIN
 	END LOOP;
 END
 $$;
+
+-- Healing
+
+-- repair() gains an argument.  To drop it would take users' grants and views
+-- with it, and no command adds one, so it takes a new function's signature.
+CREATE FUNCTION bgverify.new_repair(
+	id bigint, source text DEFAULT NULL, OUT repaired boolean, OUT detail text)
+AS 'MODULE_PATHNAME', 'bgv_call_repair' LANGUAGE C;
+UPDATE pg_proc
+SET (pronargs, pronargdefaults, proargtypes, proallargtypes, proargmodes, proargnames, proargdefaults) = (
+	SELECT pronargs, pronargdefaults, proargtypes, proallargtypes, proargmodes, proargnames, proargdefaults
+	FROM pg_proc WHERE oid = 'bgverify.new_repair(bigint, text)'::regprocedure)
+WHERE oid = 'bgverify.repair(bigint)'::regprocedure;
+DROP FUNCTION bgverify.new_repair;
+COMMENT ON FUNCTION bgverify.repair IS 'mend damaged or lost pages from memory or another node';
+
+CREATE FUNCTION bgverify.get_nodes(
+	OUT node text, OUT role text, OUT health text, OUT open_errors bigint,
+	OUT last_pass_finished timestamptz, OUT error text)
+RETURNS SETOF record
+AS 'MODULE_PATHNAME', 'bgv_get_nodes' LANGUAGE C ROWS 3;
+CREATE VIEW bgverify.nodes AS SELECT * FROM bgverify.get_nodes();
+COMMENT ON FUNCTION bgverify.get_nodes IS 'internal: serves bgverify.nodes';
+COMMENT ON VIEW bgverify.nodes IS 'the health of this server and each of its peers';
+REVOKE ALL ON FUNCTION bgverify.get_nodes FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION bgverify.get_nodes TO pg_monitor;
+GRANT SELECT ON bgverify.nodes TO pg_monitor;
+
+-- The rest check for themselves that the caller is a superuser or has the
+-- REPLICATION attribute, which no grant can express.
+CREATE FUNCTION bgverify.resend(
+	path text, first_block bigint DEFAULT NULL, last_block bigint DEFAULT NULL,
+	OUT pages_sent bigint, OUT pages_refused bigint, OUT detail text,
+	OUT start_lsn pg_lsn, OUT end_lsn pg_lsn)
+AS 'MODULE_PATHNAME', 'bgv_call_resend' LANGUAGE C;
+COMMENT ON FUNCTION bgverify.resend IS 'send the good pages of a file to every standby';
+
+CREATE FUNCTION bgverify.get_greeting(
+	OUT version text, OUT system_id bigint, OUT node_id bigint, OUT node text,
+	OUT is_standby boolean, OUT timeline bigint, OUT health text,
+	OUT open_errors bigint, OUT last_pass_finished bigint)
+AS 'MODULE_PATHNAME', 'bgv_get_greeting' LANGUAGE C;
+COMMENT ON FUNCTION bgverify.get_greeting IS 'internal: tells a peer which node this is';
+
+CREATE FUNCTION bgverify.get_pages(
+	database oid, tablespace oid, filenode oid, relid oid, layout integer,
+	first_block bigint, count integer)
+RETURNS bytea
+AS 'MODULE_PATHNAME', 'bgv_get_pages' LANGUAGE C STRICT;
+COMMENT ON FUNCTION bgverify.get_pages IS 'internal: gives the primary the pages that this standby can prove';
+
+CREATE FUNCTION bgverify.get_unstored(
+	history_table integer, OUT id bigint, OUT version bigint, OUT number bigint, OUT text text)
+RETURNS SETOF record
+AS 'MODULE_PATHNAME', 'bgv_get_unstored' LANGUAGE C STRICT;
+COMMENT ON FUNCTION bgverify.get_unstored IS 'internal: gives the primary the history of this standby';
+
+CREATE FUNCTION bgverify.mark_stored(history_table integer, id bigint, version bigint)
+RETURNS void
+AS 'MODULE_PATHNAME', 'bgv_mark_stored' LANGUAGE C STRICT;
+COMMENT ON FUNCTION bgverify.mark_stored IS 'internal: tells this standby what the primary has stored';

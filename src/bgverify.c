@@ -12,6 +12,7 @@
 #include "db/locks.h"
 #include "deep/crashes.h"
 #include "io/fscall.h"
+#include "remedy/unasked.h"
 #include "state/changes.h"
 #include "state/evidence.h"
 #include "state/outbox.h"
@@ -41,6 +42,7 @@ static const BgvSharedArea *const areas[] = {
 	&bgv_progress_area,
 	&bgv_recent_checks_area,
 	&bgv_round_area,
+	&bgv_repaired_area,
 	&bgv_store_area,
 	&bgv_strict_reads_area,
 	&bgv_suspects_area,

@@ -27,6 +27,13 @@
 
 #if PG_VERSION_NUM >= 150000
 #include "access/xlogrecovery.h"
+#include "storage/procsignal.h"
+
+/* Has every process close its relation files, and forget their sizes. */
+#define BGV_CAN_CLOSE_FILES_EVERYWHERE true
+#define bgv_close_files_everywhere()                                           \
+	WaitForProcSignalBarrier(                                                  \
+		EmitProcSignalBarrier(PROCSIGNAL_BARRIER_SMGRRELEASE))
 
 /* Has "request" called when the server takes requests for shared memory. */
 #define BGV_HOOK_SHMEM_REQUEST(previous, request)                              \
@@ -66,6 +73,8 @@ extern char *get_collation_actual_version(char provider, const char *locale);
 #define XLogRecGetBlock(decoder, id) (&(decoder)->blocks[id])
 #define XLogRecMaxBlockId(decoder) ((decoder)->max_block_id)
 #define BGV_NULLS_NOT_DISTINCT(index) false
+#define BGV_CAN_CLOSE_FILES_EVERYWHERE false
+#define bgv_close_files_everywhere() ((void) 0)
 #define MarkGUCPrefixReserved EmitWarningsOnPlaceholders
 #define GetWALInsertionTimeLine() ThisTimeLineID
 

@@ -9,10 +9,12 @@
 
 #include "pgtime.h"
 #include "postmaster/postmaster.h"
+#include "tcop/tcopprot.h"
 #include "utils/timestamp.h"
 #include "utils/varlena.h"
 
 #include "compat.h"
+#include "conninfo.h"
 #include "settings.h"
 
 #define MINUTES_PER_DAY (HOURS_PER_DAY * MINS_PER_HOUR)
@@ -81,6 +83,20 @@ check_name_list(char **value, void **extra, GucSource source)
 			"Separate names with commas, and double-quote those that need it in SQL.");
 	}
 	return valid;
+}
+
+/* The server would log the value, and the statement that has it. */
+static bool
+check_peers(char **value, void **extra, GucSource source)
+{
+	const char *fault = bgv_conninfo_fault(*value);
+
+	if (fault == NULL)
+		return true;
+	debug_query_string = NULL;
+	GUC_check_errmsg("invalid value for parameter \"bgverify.peers\"");
+	GUC_check_errdetail("%s", fault);
+	return false;
 }
 
 static void
@@ -168,6 +184,17 @@ bgv_settings_define(void)
 	define_text("bgverify.exclude_tablespaces",
 				"Tablespaces that passes leave out.", &s->exclude_tablespaces,
 				check_name_list);
+	define_text("bgverify.peers",
+				"Connection string whose host list names every node.",
+				&s->peers, check_peers);
+	DefineCustomIntVariable(
+		"bgverify.peer_timeout",
+		"Longest wait for a peer to answer, or to catch up.", NULL,
+		&s->peer_timeout, 10, 1, SECS_PER_DAY, PGC_SIGHUP, GUC_UNIT_S, NULL,
+		NULL, NULL);
+	DefineCustomBoolVariable(
+		"bgverify.auto_repair", "Repairs findings without being asked.", NULL,
+		&s->auto_repair, false, PGC_SIGHUP, 0, NULL, NULL, NULL);
 	MarkGUCPrefixReserved("bgverify");
 }
 

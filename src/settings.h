@@ -36,6 +36,9 @@ typedef struct BgvSettings
 	char *webhook_file;
 	int overdue_after;
 	int remind_after;
+	char *peers;
+	int peer_timeout;
+	bool auto_repair;
 } BgvSettings;
 
 extern BgvSettings bgv_settings;

@@ -21,8 +21,8 @@ uint32
 bgv_wait_event(BgvWaitEvent event)
 {
 	static const char *const names[BGV_WAIT_EVENTS] = {
-		"BgverifyIdle",	 "BgverifyThrottle", "BgverifyRead",
-		"BgverifyRetry", "BgverifyWorker",	 "BgverifyHttp",
+		"BgverifyIdle",	  "BgverifyThrottle", "BgverifyRead", "BgverifyRetry",
+		"BgverifyWorker", "BgverifyHttp",	  "BgverifyPeer",
 	};
 	static uint32 registered[BGV_WAIT_EVENTS];
 

@@ -15,6 +15,7 @@ typedef enum BgvWaitEvent
 	BGV_WAIT_RETRY,
 	BGV_WAIT_WORKER,
 	BGV_WAIT_HTTP,
+	BGV_WAIT_PEER,
 	BGV_WAIT_EVENTS
 } BgvWaitEvent;
 

@@ -4,6 +4,7 @@ use strict;
 use warnings;
 
 use Bgverify;
+use Peers;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -108,8 +109,7 @@ repair('flipped_pkey', find('flipped_pkey', 'checksum'));
 $node->sql('CREATE DATABASE app');
 Bgverify::flip_bit($node->create_table('orders', 1000, 'app'), 1);
 $node->verify;
-my ($database, $command) = $node->findings('advice') =~ /connect to database "(.*)" and run: (.*)/;
-like($node->sql($command, $database), qr/^t\|Wrote/, 'the advice works in a database that lacks the extension');
+like($node->sql($node->findings('advice') =~ /run: (.*)/), qr/^t\|Wrote/, 'the advice works from another database');
 $node->sql('DROP DATABASE app');
 
 Bgverify::write_page(create('zeroed'), 1, "\0" x 8192);
@@ -187,7 +187,7 @@ check_contents($node, 'after a crash');
 check_contents($standby, 'on the standby after a crash');
 is($node->verify . $node->findings, 'clean', 'the primary is clean');
 
-# A standby is rebuilt, not repaired.
+# With no peers, a standby's advice is for its primary.
 $node->sql('CHECKPOINT');
 $node->wait_for_catchup($standby);
 $standby->restart;
@@ -196,15 +196,15 @@ $file = $standby->file_of('flipped');
 Bgverify::flip_bit($file, 5);
 my $bad_page = Bgverify::read_page($file, 5);
 $standby->verify;
-like($standby->findings('repairable, advice'), qr/^f\|.*rebuild the standby with pg_basebackup/,
-	'a standby is not repairable');
+like($standby->findings('repairable, advice'), qr/^f\|.*connect to the primary/, 'a standby has no copy of its own');
 like($standby->sql('SELECT r.* FROM bgverify.findings, bgverify.repair(id) r'),
-	qr/^f\|A standby cannot be repaired/, 'and refuses');
+	qr/^f\|A standby gets its pages from its primary/, 'and refuses');
 ok(Bgverify::read_page($file, 5) eq $bad_page, 'with nothing changed');
+like($node->sql($standby->findings('advice') =~ /run: (.*)/), qr/^1\|0\|/, 'its advice resends the page');
+Peers::settle($node, $standby);
+is($standby->verify . $standby->findings, 'clean', 'which mends it');
 $standby->stop;
 
 $node->sql('DROP TABLE cached, cached_busy; DROP TABLESPACE medium') if $mount;
-$standby = $node->launch_standby('rebuilt');
-is($standby->verify . $standby->findings, 'clean', 'a rebuilt standby is clean');
 
 done_testing();

@@ -7,7 +7,7 @@ use Bgverify;
 use Test::More;
 
 my $node = Bgverify->launch('refusals', conf => "bgwriter_lru_maxpages = 0\nlogging_collector = on");
-$node->sql('CREATE EXTENSION pageinspect; CREATE DATABASE other');
+$node->sql('CREATE EXTENSION pageinspect');
 my $file;
 
 sub find
@@ -72,9 +72,6 @@ my $id = damage_cold();
 distrusts('no copy', $id, 'neither shared buffers nor the OS cache');
 like($node->sql("$ignore; SET zero_damaged_pages = on; SELECT * FROM bgverify.repair($id)"),
 	qr/^f\|.*neither/, 'the settings of the caller make no copy');
-$node->sql('CREATE EXTENSION bgverify', 'other');
-like($node->sql("SELECT * FROM bgverify.repair($id)", 'other'), qr/^f\|.*in database "postgres"/,
-	'another database is named');
 $node->sql("$ignore; $read");
 distrusts('an ignored checksum', $id, 'same bytes');
 

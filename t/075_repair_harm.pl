@@ -75,6 +75,8 @@ for my $hook (qw(assign check))
 # Here the buffer is good, but only strict reads prove it.
 for my $hook (qw(assign check), undef)
 {
+	$node->sql('DROP TABLE t');
+	$file = $node->create_table('t', 500);
 	$node->restart;
 	$node->sql(q{SELECT get_raw_page('t', 0)});
 	Bgverify::flip_bit($file, 0);

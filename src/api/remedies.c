@@ -4,8 +4,11 @@
  */
 #include "postgres.h"
 
+#include "utils/builtins.h"
+
 #include "api/call.h"
 #include "compat.h"
+#include "conninfo.h"
 #include "remedy/repair.h"
 #include "remedy/rows.h"
 #include "state/changes.h"
@@ -62,17 +65,43 @@ bgv_call_evidence(PG_FUNCTION_ARGS)
 	return (Datum) 0;
 }
 
+/* Whoever chooses the source chooses the pages, and uses the server's keys. */
+static const char *
+source_argument(FunctionCallInfo fcinfo)
+{
+	const char *source;
+	const char *fault;
+
+	/* A plan from before the update to 1.1.0 passes one argument. */
+	if (PG_NARGS() < 2 || PG_ARGISNULL(1))
+		return bgv_settings.peers;
+	source = text_to_cstring(PG_GETARG_TEXT_PP(1));
+	if ((fault = bgv_conninfo_fault(source)) != NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("invalid source"), errdetail("%s", fault),
+				errhidestmt(true), errhidecontext(true));
+	if (!superuser())
+		ereport(
+			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			errmsg("permission denied to repair from a source"),
+			errdetail(
+				"Only a superuser may choose a node other than those of bgverify.peers."));
+	return source;
+}
+
 Datum
 bgv_call_repair(PG_FUNCTION_ARGS)
 {
 	BgvFinding finding;
 	BgvRow row = {0};
 	const char *detail;
+	const char *source;
 	bool repaired;
 
 	bgv_call_begin(fcinfo);
+	source = source_argument(fcinfo);
 	bgv_call_open_finding(fcinfo, &finding);
-	repaired = bgv_repair(&finding, &detail);
+	repaired = bgv_repair(&finding, source, true, &detail);
 	if (repaired)
 		bgv_await_reporter(true);
 	bgv_row_boolean(&row, "repaired", repaired);

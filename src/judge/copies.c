@@ -39,6 +39,9 @@
 #include "state/strictreads.h"
 #include "page/checksum.h"
 
+/* To look for copies of a larger finding would hold up the pass. */
+#define MAX_WEIGHED_PAGES 1024
+
 BgvBadPage
 bgv_bad_page(const BgvQuestion *question, const BgvAnswer *answer, int page)
 {
@@ -58,11 +61,11 @@ is_readable(const BgvBadPage *bad)
 	return bad->state != BGV_PAGE_UNREADABLE;
 }
 
-static bool
-is_well_formed(const BgvBadPage *bad, const char *page)
+bool
+bgv_page_is_well_formed(const char *page, BlockNumber block, BgvLayout layout)
 {
 	return bgv_header_is_sane(page) &&
-		   bgv_structure_fault(page, bad->block, bad->layout) == NULL;
+		   bgv_structure_fault(page, block, layout) == NULL;
 }
 
 /*
@@ -110,7 +113,7 @@ bgv_buffer_objection(const BgvBadPage *bad, const char *buffer,
 
 	if (PageIsNew((Page) buffer))
 		return "its buffer is a page of zeros, as zero_damaged_pages makes";
-	if (!is_well_formed(bad, buffer))
+	if (!bgv_page_is_well_formed(buffer, bad->block, bad->layout))
 		return "its buffer fails the structure checks";
 	if (is_readable(bad) && memcmp(buffer, bad->image, BLCKSZ) == 0)
 		return "its buffer holds the same bytes as the damaged page";
@@ -158,7 +161,7 @@ is_good_in_cache(const BgvBadPage *bad, char *page)
 	if (!bgv_page_is_cached(&bad->fork, bad->block) ||
 		bgv_read_page(&bad->fork, bad->block, BGV_READ_CACHED, page) !=
 			BGV_PAGE_SOUND ||
-		!is_well_formed(bad, page))
+		!bgv_page_is_well_formed(page, bad->block, bad->layout))
 		return false;
 	testimony = testimony_on(bad, page);
 	if (testimony != BGV_WITNESS_SILENT)
@@ -207,7 +210,7 @@ bgv_weigh_copy(BgvFinding *finding, BgvBadPage *bad, int64 earlier_pages)
 
 	if (earlier_pages > 0 && finding->copy == BGV_COPY_NONE)
 		return;
-	if (earlier_pages < BGV_MAX_REPAIR_PAGES)
+	if (earlier_pages < MAX_WEIGHED_PAGES)
 		copy = bgv_find_copy(bad, good.data, &objection);
 	if (copy != BGV_COPY_NONE)
 		bgv_landmarks_pick(&finding->landmarks, good.data,

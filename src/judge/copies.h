@@ -8,9 +8,6 @@
 #include "io/buffers.h"
 #include "sweep/confirm.h"
 
-/* A larger finding is for a restore. */
-#define BGV_MAX_REPAIR_PAGES 1024
-
 typedef struct BgvBadPage
 {
 	BgvFork fork;
@@ -28,6 +25,8 @@ typedef struct BgvBadPage
 
 extern BgvBadPage bgv_bad_page(const BgvQuestion *question,
 							   const BgvAnswer *answer, int page);
+extern bool bgv_page_is_well_formed(const char *page, BlockNumber block,
+									BgvLayout layout);
 extern BgvCopy bgv_find_copy(BgvBadPage *bad, char *good,
 							 const char **objection);
 extern void bgv_weigh_copy(BgvFinding *finding, BgvBadPage *bad,

@@ -1,311 +1,204 @@
 /*
  * repair.c
- *	  Repairs a finding's pages from shared buffers or the OS cache.  Runs in
- *	  the session that asks for it, and never otherwise.
- *
- * No byte is put into a buffer or a file here.  The server's own buffer is
- * marked dirty and logged, and a checkpoint writes it.  So a failure at any
- * step leaves the page either as it was or on its way to being right, and
- * concurrent updates need no more than the buffer's lock.
- *
- * A dirty buffer that the server cannot write fails every checkpoint from then
- * on, so whatever would stop that write is a reason to refuse.
+ *	  What a repair does on any node: see that it applies, close the finding,
+ *	  and say what happened.  Runs in a session or the healer, in a transaction.
  */
 #include "postgres.h"
 
-#include <unistd.h>
+#include "access/xlog.h"
+#include "utils/memutils.h"
 
-#include "access/relation.h"
-#include "access/xloginsert.h"
-#include "postmaster/bgwriter.h"
-#include "storage/bufmgr.h"
-#include "utils/rel.h"
-
-#include "compat.h"
-#include "db/owner.h"
-#include "db/transaction.h"
-#include "io/walposition.h"
-#include "judge/copies.h"
-#include "judge/restored.h"
-#include "page/mask.h"
+#include "remedy/batch.h"
 #include "remedy/repair.h"
-#include "state/evidence.h"
+#include "remedy/unasked.h"
 #include "state/fingerprints.h"
 #include "state/store.h"
-#include "state/strictreads.h"
 
-typedef struct Repair
+/* Only the first refusal is kept. */
+void
+bgv_repair_refuse(BgvRepair *repair, const char *format, ...)
 {
-	const BgvFinding *finding;
-	MemoryContext memory;
-	BgvRules rules;
-	BgvWitness witness; /* of the block in hand */
-	bool met_written_over;
-	int written;
-	bool was_written[BGV_MAX_REPAIR_PAGES]; /* from the first block on */
-	const char *refusal;
-} Repair;
+	char text[16 * BGV_SENTENCE_SIZE];
+	va_list arguments;
 
-static void
-refuse(Repair *repair, BlockNumber block, const char *objection)
-{
-	repair->refusal = MemoryContextStrdup(
-		repair->memory,
-		psprintf("Block %u cannot be repaired: %s.", block, objection));
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	if (repair->refusal == NULL)
+		repair->refusal = MemoryContextStrdup(repair->memory, text);
 }
 
-/* Reads the medium.  Returns false if the page is not bad there. */
-static bool
-read_bad_page(Repair *repair, BlockNumber block, BgvBadPage *bad)
+BgvPeers *
+bgv_repair_peers(BgvRepair *repair)
 {
-	BgvQuestion question = {.rules = repair->rules,
-							.states =
-								BGV_BAD_STATES | BGV_STATE_BIT(BGV_PAGE_ZERO),
+	MemoryContext callers_memory = MemoryContextSwitchTo(repair->memory);
+
+	if (repair->peers == NULL)
+		repair->peers = bgv_peers_connect(repair->conninfo);
+	MemoryContextSwitchTo(callers_memory);
+	return repair->peers;
+}
+
+bool
+bgv_repair_hold(BgvRepair *repair, BgvWork work, void *argument)
+{
+	if (bgv_hold(&repair->hold, work, argument))
+		return true;
+	bgv_repair_refuse(
+		repair,
+		"No relation is seen to use the file: it has been dropped or rewritten, or else pg_class or pg_index must be repaired first.");
+	return false;
+}
+
+/* Reads the medium.  The pages' images last until the next read. */
+void
+bgv_repair_read(const BgvRepair *repair, BlockNumber first, int count,
+				BgvWitness *witness, BgvBadPage *pages)
+{
+	const BgvFinding *finding = repair->finding;
+	const BgvOwner *owner = &repair->hold.owner;
+	BgvQuestion question = {.rules = owner->rules,
+							.states = BGV_BAD_STATES,
 							.mode = BGV_READ_DIRECT};
 	BgvAnswer answer;
 
-	if (repair->rules.logged)
-		question.witness = bgv_witness_look_up(&repair->finding->fork, block,
-											   repair->finding->names.relid,
-											   true, &repair->witness);
-	bgv_confirm(&repair->finding->fork, block, 1, &question, &answer);
-	*bad = bgv_bad_page(&question, &answer, 0);
-	if (bad->state == BGV_PAGE_SOUND &&
-		repair->finding->kind == BGV_KIND_LOST_WRITE &&
-		bgv_page_lsn(bad->image) <= repair->finding->stale_lsn)
-		bad->state = BGV_PAGE_STALE;
-	return bad->state != BGV_PAGE_SOUND;
-}
-
-/*
- * With no buffer, the server reads the OS cache's copy and checks it itself.
- * If that copy has been evicted meanwhile, the read fails and changes nothing.
- */
-static Buffer
-pin_copy(Relation relation, const BgvBadPage *bad)
-{
-	Buffer buffer = bgv_buffer_pin(&bad->fork, bad->block);
-
-	if (buffer == InvalidBuffer && bad->cache_is_good)
-		buffer = ReadBuffer(relation, bad->block);
-	return buffer;
-}
-
-/*
- * An image replaces the page on every standby and in crash recovery, so it is
- * logged only where WAL and page are known to agree.  A sequence's WAL runs
- * ahead of its page: an image would move it back, and values would be drawn
- * twice.  Without an image a crash may undo the repair, but no more.
- */
-static bool
-needs_image(Relation relation, const BgvBadPage *bad)
-{
-	return RelationNeedsWAL(relation) &&
-		   bgv_page_has_fingerprint(bad->layout, bad->block);
-}
-
-static const char *
-write_back(Relation relation, const BgvBadPage *bad)
-{
-	Buffer buffer = pin_copy(relation, bad);
-	const char *objection;
-
-	if (buffer == InvalidBuffer)
-		return "its good copy has just left memory";
-
-	/* Judged again, as only this lock keeps the buffer as it is. */
-	LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
-	objection = bgv_buffer_objection(bad, BufferGetPage(buffer),
-									 bgv_buffer_pinned_state(buffer));
-
-	/* Before it writes a buffer, the server flushes WAL up to its LSN. */
-	if (objection == NULL && RelationIsPermanent(relation) &&
-		bgv_page_lsn(BufferGetPage(buffer)) > bgv_wal_end())
-		objection = "its buffer has an LSN past the end of WAL";
-	if (objection == NULL)
+	if (owner->rules.logged)
+		question.witness = bgv_witness_look_up(
+			&finding->fork, first, owner->names.relid, true, witness);
+	bgv_confirm(&finding->fork, first, count, &question, &answer);
+	for (int i = 0; i < count; i++)
 	{
-		START_CRIT_SECTION();
-		MarkBufferDirty(buffer);
-		if (needs_image(relation, bad))
-			log_newpage_buffer(buffer, false);
-		END_CRIT_SECTION();
-	}
-	UnlockReleaseBuffer(buffer);
-	return objection;
-}
-
-/*
- * To reach a block, the server opens each segment up to its own for writing,
- * and requires the earlier ones to be exactly full.
- */
-static const char *
-segments_objection(const BgvFork *fork, BlockNumber block)
-{
-	for (uint32 segno = 0; segno <= block / RELSEG_SIZE; segno++)
-	{
-		BgvSegment segment = {.fork = *fork, .segno = segno};
-		char path[BGV_PATH_SIZE];
-
-		bgv_segment_path(fork, segno, path);
-		if (access(path, R_OK | W_OK) != 0)
-			return psprintf("the server cannot write to file \"%s\": %m", path);
-		if (segno < block / RELSEG_SIZE &&
-			(bgv_stat_segment(&segment) != 0 || segment.blocks != RELSEG_SIZE))
-			return psprintf(
-				"the server cannot write past file \"%s\", which is not exactly full",
-				path);
-	}
-	return NULL;
-}
-
-/* A merged finding spans pages that were never accused, and may be zero. */
-static bool
-needs_repair(Repair *repair, BlockNumber block, BgvBadPage *bad)
-{
-	const BgvFinding *finding = repair->finding;
-
-	return read_bad_page(repair, block, bad) &&
-		   (bad->state != BGV_PAGE_ZERO || !finding->has_gaps ||
-			finding->kind == BGV_KIND_ZEROED_PAGE ||
-			repair->was_written[block - finding->first]);
-}
-
-static bool
-was_written_over(const Repair *repair, const BgvBadPage *page)
-{
-	return page->state == BGV_PAGE_SOUND &&
-		   !bgv_page_is_back(repair->finding, &repair->rules, page->witness,
-							 page->image, page->block);
-}
-
-/* With no relation, only sees whether every page could be written back. */
-static void
-go_through_pages(Repair *repair, Relation relation)
-{
-	const BgvFinding *finding = repair->finding;
-
-	for (BlockNumber block = finding->first;
-		 block <= finding->last && repair->refusal == NULL; block++)
-	{
-		const char *objection;
-		PGAlignedBlock good;
-		BgvBadPage bad;
-
-		CHECK_FOR_INTERRUPTS();
-		if (!needs_repair(repair, block, &bad))
-		{
-			repair->met_written_over |=
-				relation == NULL && was_written_over(repair, &bad);
-			continue;
-		}
-		if (bgv_find_copy(&bad, good.data, &objection) != BGV_COPY_NONE)
-			objection = segments_objection(&bad.fork, block);
-		if (objection == NULL && relation != NULL)
-		{
-			if (bad.state != BGV_PAGE_UNREADABLE && bad.state != BGV_PAGE_ZERO)
-				bgv_evidence_keep(finding->id, block, bad.image);
-			objection = write_back(relation, &bad);
-			repair->written += objection == NULL;
-			repair->was_written[block - finding->first] = objection == NULL;
-		}
-		if (objection != NULL)
-			refuse(repair, block, objection);
+		pages[i] = bgv_bad_page(&question, &answer, i);
+		if (pages[i].state == BGV_PAGE_SOUND &&
+			finding->kind == BGV_KIND_LOST_WRITE &&
+			bgv_page_lsn(pages[i].image) <= finding->stale_lsn)
+			pages[i].state = BGV_PAGE_STALE;
 	}
 }
+
+typedef struct Blocks
+{
+	const BgvFork *fork;
+	BlockNumber first;
+	int count;
+} Blocks;
 
 static void
-write_pages(void *argument)
+write_out(void *argument)
 {
-	Repair *repair = argument;
-	Relation relation =
-		try_relation_open(repair->finding->names.relid, RowExclusiveLock);
-	BgvFork fork =
-		relation != NULL ? bgv_class_fork(relation->rd_rel) : (BgvFork){0};
+	const Blocks *blocks = argument;
 
-	if (relation == NULL || !bgv_same_relation(&fork, &repair->finding->fork))
-	{
-		repair->refusal =
-			"The relation has been dropped or rewritten, so its damaged file is no longer in use.";
-		return;
-	}
-	repair->rules = bgv_class_rules(relation->rd_rel);
+	bgv_write_out(blocks->fork, blocks->first, blocks->count);
+}
 
-	/* A failed read must not make a buffer of the damage. */
-	bgv_make_reads_strict();
-	go_through_pages(repair, NULL);
-	go_through_pages(repair, relation);
+void
+bgv_repair_write_out(BgvRepair *repair, BlockNumber first, int count)
+{
+	(void) bgv_repair_hold(repair, write_out,
+						   &(Blocks){&repair->hold.fork, first, count});
 }
 
 static const char *
 reason_not_to_try(const BgvFinding *finding)
 {
-	if (!bgv_node_can_repair())
-		return "A standby cannot be repaired in place. Rebuild it from the primary.";
-	if (finding->source != BGV_SOURCE_PAGES ||
-		!OidIsValid(finding->names.relid))
-		return "Only damaged pages of a known relation can be repaired from memory.";
-	if (OidIsValid(finding->fork.database) &&
-		finding->fork.database != MyDatabaseId)
-		return psprintf(
-			"The finding is in database \"%s\". Connect to it, create the extension if it lacks it, and call repair() there.",
-			finding->names.datname);
-	if (finding->last - finding->first >= BGV_MAX_REPAIR_PAGES)
-		return psprintf("The finding spans more than %d pages.",
-						BGV_MAX_REPAIR_PAGES);
+	if (!bgv_sources[finding->source].about_pages ||
+		(finding->source == BGV_SOURCE_SEGMENTS && finding->held_no_data &&
+		 BlockNumberIsValid(finding->first)))
+		return "Only damaged or lost pages of a relation can be repaired. Follow the finding's advice.";
+	if (finding->fate == BGV_FATE_REWRITTEN)
+		return "The relation has been rewritten from the damaged file, on every node. Compare it with a backup from before the damage.";
 	return NULL;
 }
 
-static void
-check_medium(Repair *repair)
+/* Such as "3 pages from memory and 1 page from node "b"", or empty. */
+static char *
+describe_sources(const BgvRepair *repair)
 {
-	const BgvFinding *finding = repair->finding;
+	StringInfoData text;
 
-	for (BlockNumber block = finding->first;
-		 block <= finding->last && repair->refusal == NULL; block++)
+	initStringInfo(&text);
+	for (int i = -1; i < (repair->peers ? repair->peers->count : 0); i++)
 	{
-		BgvBadPage bad;
+		int64 pages = i < 0 ? repair->pages_from_memory
+							: repair->peers->items[i].pages_given;
 
-		if (needs_repair(repair, block, &bad))
-			repair->refusal = psprintf(
-				"Block %u was written back, but still reads as damaged. The storage is failing.",
-				block);
+		if (pages > 0)
+			appendStringInfo(
+				&text, "%s" INT64_FORMAT " page%s from %s",
+				text.len > 0 ? " and " : "", pages, pages == 1 ? "" : "s",
+				i < 0 ? "memory"
+					  : psprintf("node \"%s\"", repair->peers->items[i].name));
 	}
+	return text.data;
+}
+
+/* A scan that finds no row where an entry points marks the entry dead. */
+static bool
+may_have_misled_indexes(const BgvRepair *repair)
+{
+	return repair->peers != NULL && !RecoveryInProgress() &&
+		   repair->hold.owner.rules.layout == BGV_LAYOUT_HEAP &&
+		   !bgv_kinds[repair->finding->kind].server_rejects &&
+		   repair->finding->kind != BGV_KIND_MISSING_FILE;
+}
+
+static char *
+describe(const BgvRepair *repair)
+{
+	const char *sources = describe_sources(repair);
+
+	if (repair->refusal != NULL)
+		return sources[0] == '\0' ? pstrdup(repair->refusal)
+								  : psprintf("%s Before that, it wrote %s.",
+											 repair->refusal, sources);
+	return psprintf(
+		"Wrote %s; the disk now holds a good copy.%s",
+		sources[0] != '\0' ? sources : "an empty file",
+		may_have_misled_indexes(repair)
+			? " The server did not refuse this damage, so indexes may have lost entries meanwhile: check the table with verify_relation(deep => true), or REINDEX it."
+			: "");
+}
+
+/* A recheck may have met a mended page, and lacked the proof that this has. */
+static void
+close_finding(const BgvFinding *finding)
+{
+	BgvFinding *stored = bgv_store_begin_edit(finding->id);
+
+	if (stored != NULL)
+		stored->was_written_over = false;
+	bgv_store_end_edit(stored, false);
+	bgv_note_repaired(finding);
+	bgv_store_close(finding, BGV_CLOSED_REPAIRED);
 }
 
 /* "detail" says what was done, or why not. */
 bool
-bgv_repair(const BgvFinding *finding, const char **detail)
+bgv_repair(const BgvFinding *finding, const char *conninfo, bool may_checkpoint,
+		   const char **detail)
 {
-	Repair repair = {.finding = finding,
-					 .memory = CurrentMemoryContext,
+	bool is_whole_file = !BlockNumberIsValid(finding->first);
+	BgvRepair repair = {
+		.finding = finding,
+		.conninfo = conninfo,
+		.may_checkpoint = may_checkpoint,
+		.memory = AllocSetContextCreate(CurrentMemoryContext, "bgverify repair",
+										ALLOCSET_DEFAULT_SIZES),
+		.hold = {.fork = finding->fork,
+				 .owner.names.relid = finding->names.relid},
+		.first = is_whole_file ? 0 : finding->first,
+		.is_open_ended = is_whole_file || finding->source == BGV_SOURCE_TAIL,
+		.refusal = reason_not_to_try(finding)};
+	MemoryContext callers_memory = MemoryContextSwitchTo(repair.memory);
 
-					 .refusal = reason_not_to_try(finding)};
-	ErrorData *error = repair.refusal == NULL
-						   ? bgv_run_in_transaction(write_pages, &repair)
-						   : NULL;
-
-	if (error != NULL)
-		ReThrowError(error);
-	if (repair.refusal == NULL && repair.written == 0)
-		repair.refusal =
-			"The pages no longer read as damaged, so nothing was written. bgverify.verify_relation() closes the finding if nothing is lost.";
+	repair.last = repair.is_open_ended ? MaxBlockNumber : finding->last;
+	if (repair.refusal == NULL && bgv_repair_hold(&repair, NULL, NULL))
+		(RecoveryInProgress() ? bgv_repair_on_standby
+							  : bgv_repair_on_primary)(&repair);
 	if (repair.refusal == NULL)
-	{
-		RequestCheckpoint(CHECKPOINT_IMMEDIATE | CHECKPOINT_FORCE |
-						  CHECKPOINT_WAIT |
-						  (repair.rules.unlogged ? CHECKPOINT_FLUSH_ALL : 0));
-		check_medium(&repair);
-	}
-	if (repair.refusal == NULL &&
-		(repair.met_written_over || finding->was_written_over))
-		repair.refusal =
-			"The damaged pages were written back, but some block had been written over, with no proof that what it held is back.";
-	*detail = repair.refusal;
-	if (repair.refusal != NULL)
-		return false;
-	bgv_store_close(finding, BGV_CLOSED_REPAIRED);
-	*detail = psprintf(
-		"Wrote %d page%s back from memory; after a checkpoint, the disk holds a good copy.",
-		repair.written, repair.written == 1 ? "" : "s");
-	return true;
+		close_finding(finding);
+	MemoryContextSwitchTo(callers_memory);
+	*detail = describe(&repair);
+	MemoryContextDelete(repair.memory);
+	return repair.refusal == NULL;
 }

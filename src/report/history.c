@@ -23,6 +23,7 @@
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
@@ -36,8 +37,6 @@
 #include "state/passes.h"
 #include "state/store.h"
 #include "wait.h"
-
-#define ROWS_PER_TRANSACTION 200
 
 /* Is the extension in this database, at the library's version? */
 BgvInstallation
@@ -188,105 +187,145 @@ prepare_upsert(const char *table, const char *key, const BgvRow *row)
 
 typedef struct Batch
 {
-	int cursor;
+	BgvHistoryTable table;
+	const BgvHistoryEntry *entries;
 	int count;
-	SPIPlanPtr plan;
-	int64 ids[ROWS_PER_TRANSACTION];
-	uint32 versions[ROWS_PER_TRANSACTION];
 } Batch;
 
 static void
-upsert(Batch *batch, const char *table, const char *key, const BgvRow *row)
+write_batch(void *argument)
 {
-	Datum values[BGV_MAX_COLUMNS];
-	char nulls[BGV_MAX_COLUMNS];
+	const Batch *batch = argument;
+	bool passes = batch->table == BGV_PASS_HISTORY;
+	const char *table = passes ? "pass_history" : "finding_history";
+	BgvCaller caller = begin_writing(table);
+	SPIPlanPtr plan = NULL;
 
-	if (batch->count == 0)
-		batch->plan = prepare_upsert(table, key, row);
-	for (int i = 0; i < row->count; i++)
+	for (int n = 0; n < batch->count; n++)
 	{
-		values[i] = bgv_column_datum(&row->columns[i]);
-		nulls[i] = row->columns[i].isnull ? 'n' : ' ';
-	}
-	if (SPI_execute_plan(batch->plan, values, nulls, false, 0) != SPI_OK_INSERT)
-		elog(ERROR, "could not write to bgverify.%s", table);
-}
+		const BgvRow *row = &batch->entries[n].row;
+		Datum values[BGV_MAX_COLUMNS];
+		char nulls[BGV_MAX_COLUMNS];
 
-static void
-write_findings(void *argument)
-{
-	Batch *batch = argument;
-	BgvFinding finding;
-	BgvCaller caller = begin_writing("finding_history");
-
-	for (batch->count = 0;
-		 batch->count < ROWS_PER_TRANSACTION &&
-		 bgv_store_next(&batch->cursor, is_unstored, NULL, &finding);
-		 batch->count++)
-	{
-		BgvRow row = {0};
-
-		bgv_row_text(&row, "node", bgv_node_name());
-		bgv_row_bigint(&row, "node_id", bgv_node_id());
-		bgv_finding_columns(&row, &finding);
-		bgv_finding_closing_columns(&row, &finding);
-		upsert(batch, "finding_history", "id", &row);
-		batch->ids[batch->count] = finding.id;
-		batch->versions[batch->count] = finding.version;
+		if (plan == NULL)
+			plan = prepare_upsert(table, passes ? "pass_id" : "id", row);
+		for (int i = 0; i < row->count; i++)
+		{
+			values[i] = bgv_column_datum(&row->columns[i]);
+			nulls[i] = row->columns[i].isnull ? 'n' : ' ';
+		}
+		if (SPI_execute_plan(plan, values, nulls, false, 0) != SPI_OK_INSERT)
+			elog(ERROR, "could not write to bgverify.%s", table);
 	}
 	end_writing(caller);
 }
 
-static void
-mark_finding_stored(const Batch *batch, int i)
+ErrorData *
+bgv_history_write(BgvHistoryTable table, const BgvHistoryEntry *entries,
+				  int count)
 {
-	BgvFinding *finding = bgv_store_begin_edit(batch->ids[i]);
+	return bgv_run_in_transaction(write_batch, &(Batch){table, entries, count});
+}
 
-	if (finding != NULL && finding->version == batch->versions[i])
+static void
+finding_row(BgvRow *row, const BgvFinding *finding)
+{
+	bgv_row_text(row, "node", bgv_node_name());
+	bgv_row_bigint(row, "node_id", bgv_node_id());
+	bgv_finding_columns(row, finding);
+	bgv_finding_closing_columns(row, finding);
+}
+
+/* For the names and types of its columns. */
+BgvRow
+bgv_history_blank_row(BgvHistoryTable table)
+{
+	BgvRow row = {0};
+
+	if (table == BGV_PASS_HISTORY)
+		bgv_pass_columns(&row, palloc0(sizeof(BgvPass)));
+	else
+		finding_row(&row, palloc0(sizeof(BgvFinding)));
+	return row;
+}
+
+/* A row points into what it was made of, so that is kept in memory too. */
+static bool
+next_unstored(BgvHistoryTable table, int *cursor, BgvHistoryEntry *entry)
+{
+	BgvFinding *finding;
+
+	if (table == BGV_PASS_HISTORY)
+	{
+		BgvPass *pass = palloc(sizeof(BgvPass));
+
+		if (!bgv_next_unstored_pass(cursor, pass))
+			return false;
+		*entry = (BgvHistoryEntry){pass->id};
+		bgv_pass_columns(&entry->row, pass);
+		return true;
+	}
+	finding = palloc(sizeof(BgvFinding));
+	if (!bgv_store_next(cursor, is_unstored, NULL, finding))
+		return false;
+	*entry = (BgvHistoryEntry){finding->id, finding->version};
+	finding_row(&entry->row, finding);
+	return true;
+}
+
+/* The next batch of this node's rows that history lacks. */
+BgvHistoryEntry *
+bgv_history_unstored(BgvHistoryTable table, int *cursor, int *count)
+{
+	BgvHistoryEntry *entries =
+		palloc(BGV_HISTORY_BATCH * sizeof(BgvHistoryEntry));
+
+	*count = 0;
+	while (*count < BGV_HISTORY_BATCH &&
+		   next_unstored(table, cursor, &entries[*count]))
+		++*count;
+	return entries;
+}
+
+void
+bgv_history_mark_stored(BgvHistoryTable table, int64 id, uint32 version)
+{
+	BgvFinding *finding;
+
+	if (id <= 0)
+		return;
+	if (table == BGV_PASS_HISTORY)
+	{
+		bgv_mark_pass_stored(id);
+		return;
+	}
+	finding = bgv_store_begin_edit(id);
+	if (finding != NULL && finding->version == version)
 		finding->in_history = true;
 	bgv_store_end_edit(finding, false);
 }
 
-static void
-write_passes(void *argument)
-{
-	Batch *batch = argument;
-	BgvPass pass;
-	BgvCaller caller = begin_writing("pass_history");
-
-	for (batch->count = 0; batch->count < ROWS_PER_TRANSACTION &&
-						   bgv_next_unstored_pass(&batch->cursor, &pass);
-		 batch->count++)
-	{
-		BgvRow row = {0};
-
-		bgv_pass_columns(&row, &pass);
-		upsert(batch, "pass_history", "pass_id", &row);
-		batch->ids[batch->count] = pass.id;
-	}
-	end_writing(caller);
-}
-
-static void
-mark_pass_stored(const Batch *batch, int i)
-{
-	bgv_mark_pass_stored(batch->ids[i]);
-}
-
 static ErrorData *
-store_all(BgvWork write, void (*mark_stored)(const Batch *, int))
+store_all(BgvHistoryTable table)
 {
-	Batch batch = {0};
+	MemoryContext scratch = AllocSetContextCreate(
+		CurrentMemoryContext, "bgverify history", ALLOCSET_DEFAULT_SIZES);
+	int cursor = 0;
+	int count;
 
 	do
 	{
-		ErrorData *error = bgv_run_in_transaction(write, &batch);
+		MemoryContext callers_memory = MemoryContextSwitchTo(scratch);
+		BgvHistoryEntry *entries = bgv_history_unstored(table, &cursor, &count);
+		ErrorData *error;
 
-		if (error != NULL)
+		MemoryContextSwitchTo(callers_memory);
+		if ((error = bgv_history_write(table, entries, count)) != NULL)
 			return error;
-		for (int i = 0; i < batch.count; i++)
-			mark_stored(&batch, i);
-	} while (batch.count == ROWS_PER_TRANSACTION);
+		for (int i = 0; i < count; i++)
+			bgv_history_mark_stored(table, entries[i].id, entries[i].version);
+		MemoryContextReset(scratch);
+	} while (count == BGV_HISTORY_BATCH);
 	return NULL;
 }
 
@@ -312,7 +351,7 @@ delete_expired(void *argument)
 			psprintf(
 				"DELETE FROM bgverify.%s WHERE ctid = ANY (ARRAY(SELECT ctid FROM bgverify.%s WHERE %s LIMIT %d))",
 				expiry->table, expiry->table, expiry->condition,
-				ROWS_PER_TRANSACTION),
+				BGV_HISTORY_BATCH),
 			lengthof(types), types, values, NULL, false, 0) != SPI_OK_DELETE)
 		elog(ERROR, "could not delete from bgverify.%s", expiry->table);
 	expiry->deleted = SPI_processed;
@@ -322,10 +361,10 @@ delete_expired(void *argument)
 static ErrorData *
 expire(const char *table, const char *condition)
 {
-	Expiry expiry = {table, condition, ROWS_PER_TRANSACTION};
+	Expiry expiry = {table, condition, BGV_HISTORY_BATCH};
 	ErrorData *error = NULL;
 
-	while (error == NULL && expiry.deleted == ROWS_PER_TRANSACTION)
+	while (error == NULL && expiry.deleted == BGV_HISTORY_BATCH)
 		error = bgv_run_in_transaction(delete_expired, &expiry);
 	return error;
 }
@@ -334,8 +373,8 @@ expire(const char *table, const char *condition)
 ErrorData *
 bgv_history_store(void)
 {
-	ErrorData *finding_error = store_all(write_findings, mark_finding_stored);
-	ErrorData *pass_error = store_all(write_passes, mark_pass_stored);
+	ErrorData *finding_error = store_all(BGV_FINDING_HISTORY);
+	ErrorData *pass_error = store_all(BGV_PASS_HISTORY);
 
 	/* Nobody will close the rows of a former primary. */
 	if (finding_error == NULL)

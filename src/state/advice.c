@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "access/xlog.h"
+#include "access/xlog.h"
 #include "access/xlog_internal.h"
 #include "catalog/pg_class_d.h"
 #include "utils/builtins.h"
@@ -17,6 +18,9 @@
 
 #define RESTORE                                                                \
 	"Keep your backups from expiring, and restore from one that predates the damage or switch to a standby that verifies clean."
+
+#define STANDBY                                                                \
+	"This standby's copy is damaged, so do not promote it or take backups from it. "
 
 static char *
 index_advice(const BgvFinding *finding)
@@ -84,25 +88,58 @@ table_advice(const BgvFinding *finding)
 	if (bgv_kinds[finding->kind].table_advice != NULL)
 		return psprintf("%s " RESTORE, bgv_kinds[finding->kind].table_advice);
 	return pstrdup(
-		"Rows may be unreadable, wrong or missing; bgverify.affected_rows() lists those of a damaged page. " RESTORE);
+		"Rows may be unreadable, wrong or missing; bgverify.affected_rows() lists those of a damaged page. bgverify.repair() can fetch pages from a standby or a restored backup, given as its source. " RESTORE);
 }
 
-/* Users create the extension in bgverify.database, and often nowhere else. */
 static char *
-repair_advice(const BgvFinding *finding)
+repair_advice(const BgvFinding *finding, const char *why)
 {
-	const char *datname = finding->names.datname;
-	bool elsewhere = datname[0] && strcmp(datname, bgv_settings.database) != 0;
+	return psprintf("%s, run: SELECT * FROM bgverify.repair(" INT64_FORMAT ");",
+					why, finding->id);
+}
 
+/* Whether another node may have the pages.  Only repair() can tell for sure. */
+static bool
+has_second_copy(const BgvFinding *finding)
+{
+	return bgv_sources[finding->source].about_pages &&
+		   finding->fork.fork == MAIN_FORKNUM &&
+		   finding->fate != BGV_FATE_REWRITTEN &&
+		   (RecoveryInProgress() ? finding->names.relkind != RELKIND_SEQUENCE
+								 : finding->fate == BGV_FATE_ON_DISK &&
+									   finding->kind != BGV_KIND_FUTURE_LSN);
+}
+
+static char *
+standby_advice(const BgvFinding *finding)
+{
+	bool is_gap = finding->source == BGV_SOURCE_SEGMENTS &&
+				  BlockNumberIsValid(finding->first);
+
+	if (!has_second_copy(finding))
+		return pstrdup(
+			STANDBY
+			"Check that the primary verifies clean, then rebuild the standby with pg_basebackup.");
+	if (bgv_settings.peers[0] != '\0')
+		return repair_advice(finding, STANDBY
+							 "To have the primary send the pages again");
+
+	/* Replay alone would take the gap for the end, and zero what follows. */
+	if (is_gap)
+		return repair_advice(finding,
+							 STANDBY "To mend it, set bgverify.peers and");
 	return psprintf(
-		"The disk copy is damaged, but memory still holds a good one, so do not restart the server. To write it back, %s SELECT * FROM bgverify.repair(" INT64_FORMAT
-		");",
-		elsewhere
-			? psprintf(
-				  "connect to database \"%s\" and run: CREATE EXTENSION IF NOT EXISTS bgverify;",
-				  datname)
-			: "run:",
-		finding->id);
+		STANDBY
+		"%so send the pages again, connect to the primary and run: SELECT * FROM bgverify.resend(%s%s);",
+		finding->source == BGV_SOURCE_PAGES
+			? "T"
+			: "First restart it, or replay may stop at a buffer of the lost part. Then, t",
+		quote_literal_cstr(finding->path),
+		BlockNumberIsValid(finding->first)
+			? psprintf(", %u, %u", finding->first,
+					   finding->source == BGV_SOURCE_TAIL ? MaxBlockNumber
+														  : finding->last)
+			: "");
 }
 
 /* The damage no longer shows, so nothing but a comparison can tell the loss. */
@@ -156,14 +193,19 @@ bgv_finding_advice(const BgvFinding *finding, bool repairable)
 	if (RecoveryInProgress() && finding->source == BGV_SOURCE_DEEP)
 		return pstrdup(
 			"Do not promote this standby yet. Run a deep check of this relation on the primary: a fault that is there too must be mended there. If it is not, see that both have the same collation libraries, then rebuild the standby with pg_basebackup.");
-	if (!bgv_node_can_repair() && finding->fork.fork != FSM_FORKNUM)
-		return pstrdup(
-			"This standby's copy is damaged, so do not promote it or take backups from it. Check that the primary verifies clean, then rebuild the standby with pg_basebackup.");
+	if (RecoveryInProgress() && finding->fork.fork != FSM_FORKNUM)
+		return standby_advice(finding);
 	if (finding->fate != BGV_FATE_ON_DISK &&
 		!can_be_computed_again(&finding->names))
 		return comparison_advice(finding);
 	if (repairable)
-		return repair_advice(finding);
+		return repair_advice(
+			finding,
+			"The disk copy is damaged, but memory still holds a good one, so do not restart the server. To write it back");
+	if (bgv_settings.peers[0] != '\0' && has_second_copy(finding))
+		return repair_advice(
+			finding,
+			"Queries may fail or miss rows, and a write to these pages may send the damage to every standby. To fetch them from a standby now");
 	if (finding->names.relation[0] == '\0')
 		return pstrdup(
 			"The catalog could not be read to name this file, so the database itself may be damaged. " RESTORE);

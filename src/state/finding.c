@@ -70,19 +70,12 @@ bgv_finding_set_blocks(BgvFinding *finding, BlockNumber first, BlockNumber last)
 						 finding->path);
 }
 
-/* A repair writes WAL, which a standby cannot. */
-bool
-bgv_node_can_repair(void)
-{
-	return !RecoveryInProgress();
-}
-
 /* Proving a copy takes I/O, so this only sees that the proven one is there. */
 bool
 bgv_finding_is_repairable(const BgvFinding *finding)
 {
 	if (finding->copy == BGV_COPY_NONE || !bgv_finding_is_open(finding) ||
-		!bgv_node_can_repair())
+		RecoveryInProgress())
 		return false;
 
 	/* The reporter must not hang on a tablespace, so it trusts the last look.

@@ -135,7 +135,6 @@ extern void bgv_finding_init(BgvFinding *finding, BgvKind kind,
 							 BlockNumber first, BlockNumber last);
 extern void bgv_finding_set_blocks(BgvFinding *finding, BlockNumber first,
 								   BlockNumber last);
-extern bool bgv_node_can_repair(void);
 extern bool bgv_finding_is_repairable(const BgvFinding *finding);
 extern char *bgv_finding_summary(const BgvFinding *finding);
 extern void bgv_finding_columns(BgvRow *row, const BgvFinding *finding);

@@ -43,6 +43,7 @@ enum
 	SWEEPERS_SLOT,
 	REPORTERS_SLOT,
 	DEEP_SLOT,
+	HEALERS_SLOT,
 	SLOT_COUNT
 };
 
@@ -71,6 +72,8 @@ slot_for(BgvJobKind kind)
 {
 	if (kind == BGV_JOB_DEEP)
 		return DEEP_SLOT;
+	if (kind == BGV_JOB_STANDBYS)
+		return HEALERS_SLOT;
 	return kind == BGV_JOB_HISTORY ? REPORTERS_SLOT : SWEEPERS_SLOT;
 }
 

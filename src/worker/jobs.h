@@ -22,7 +22,8 @@ typedef enum BgvJobKind
 	BGV_JOB_EXAMINE,
 	BGV_JOB_COLLATIONS, /* see whether any has changed */
 	BGV_JOB_DEEP,
-	BGV_JOB_HISTORY /* the reporter's; all others are the sweeper's */
+	BGV_JOB_STANDBYS, /* the healer's: store their history */
+	BGV_JOB_HISTORY	  /* the reporter's; all others are the sweeper's */
 } BgvJobKind;
 
 typedef enum BgvJobResult

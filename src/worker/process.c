@@ -1,9 +1,10 @@
 /*
  * process.c
- *	  Starts bgverify's processes.  There are four roles:
+ *	  Starts bgverify's processes.  There are five roles:
  *
  *	  sweeper   always there; schedules passes, and is their first reader
  *	  reporter  always there; saves the state, and sends alerts
+ *	  healer    there if the settings need it; repairs, and waits for peers
  *	  reader    a further reader, for the length of a pass
  *	  visitor   does one job in one database, and leaves
  *

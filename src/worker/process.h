@@ -14,6 +14,7 @@ extern PGDLLEXPORT void bgv_sweeper_main(Datum argument);
 extern PGDLLEXPORT void bgv_reader_main(Datum argument);
 extern PGDLLEXPORT void bgv_visitor_main(Datum argument);
 extern PGDLLEXPORT void bgv_reporter_main(Datum argument);
+extern PGDLLEXPORT void bgv_healer_main(Datum argument);
 
 extern void bgv_process_register(const char *role);
 extern BackgroundWorkerHandle *

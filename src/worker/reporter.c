@@ -20,6 +20,7 @@
 #include "sweep/throttle.h"
 #include "text.h"
 #include "wait.h"
+#include "worker/healer.h"
 #include "worker/jobs.h"
 #include "worker/process.h"
 
@@ -223,6 +224,7 @@ bgv_reporter_main(Datum argument)
 			bgv_evidence_prune();
 			prune_at_ms = bgv_clock_ms() + PRUNE_MS;
 		}
+		bgv_tend_healer();
 		wanted[0] = bgv_announce();
 		wanted[1] = tend_state_file();
 		wanted[2] = bgv_deliver(saved.serial);

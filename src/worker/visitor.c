@@ -19,6 +19,7 @@
 #include "judge/examine.h"
 #include "judge/recheck.h"
 #include "report/history.h"
+#include "report/standbys.h"
 #include "text.h"
 #include "worker/jobs.h"
 #include "worker/process.h"
@@ -150,6 +151,8 @@ do_job(const BgvJob *job)
 			return bgv_collations_survey();
 		case BGV_JOB_DEEP:
 			return bgv_deep_check_database(job->round);
+		case BGV_JOB_STANDBYS:
+			return bgv_collect_standbys_history();
 		case BGV_JOB_HISTORY:
 			return bgv_history_store();
 	}
