@@ -20,6 +20,7 @@
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
+#include "compat.h"
 #include "db/transaction.h"
 #include "io/fscall.h"
 #include "judge/catalog.h"
@@ -171,15 +172,57 @@ find_orphans(Match *match)
 	}
 }
 
+static void
+name_owner(BgvPlanFile *file)
+{
+	const BgvFork *fork = &file->known.segment.fork;
+	Oid relid = RelidByRelfilenumber(fork->tablespace, fork->number);
+	HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid));
+	Form_pg_class form;
+	BgvFork current;
+
+	if (tuple == NULL)
+		return;
+	form = (Form_pg_class) GETSTRUCT(tuple);
+	current = bgv_class_fork(form);
+	if (bgv_class_has_files(form) && bgv_same_relation(&current, fork) &&
+		!is_being_built(form))
+	{
+		file->relid = relid;
+		file->rules = bgv_class_rules(form);
+	}
+	heap_freetuple(tuple);
+}
+
+static void
+name_owners(void *argument)
+{
+	const Match *match = argument;
+	BgvPlan *plan = match->plan;
+
+	for (int i =
+			 bgv_plan_find(plan, &(BgvFork){.database = match->database}, 0);
+		 i < plan->count && bgv_plan_fork(plan, i)->database == match->database;
+		 i++)
+	{
+		if (!plan->files[i].left_out)
+			name_owner(&plan->files[i]);
+	}
+}
+
 /* Returns the error if the catalog cannot be read. */
 ErrorData *
 bgv_match_catalog(BgvPlan *plan, Oid database, BgvBudget *budget)
 {
 	Match match = {
 		.plan = plan, .database = database, .memory = CurrentMemoryContext};
-	ErrorData *error = bgv_run_in_transaction(scan_catalog_watched, &match);
+	ErrorData *error;
 	ListCell *cell;
 
+	/* Such a plan does not list all files, and needs only a few owners. */
+	if (plan->is_partial)
+		return bgv_run_in_transaction(name_owners, &match);
+	error = bgv_run_in_transaction(scan_catalog_watched, &match);
 	if (error != NULL)
 		return error;
 	find_orphans(&match);

@@ -233,7 +233,7 @@ examine_chunk(Examination *examination, const BgvOwner *owner)
 	/* The checkpoint has passed, so a dirty buffer excuses nothing. */
 	if (!XLogRecPtrIsInvalid(suspect->least_lsn))
 	{
-		question.were_written = true;
+		question.were_written = owner->rules.logged;
 		if (owner->rules.logged && !zeros)
 			question.least_lsn = suspect->least_lsn;
 		if (!zeros)

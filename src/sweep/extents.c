@@ -260,6 +260,13 @@ move_grown_segments(BgvPlan *plan, bool (*proceed)(void), uint64 end,
 		if (capacity_needed(file) <= file->known.capacity)
 			continue;
 		moved = next_extent(file, &move.end);
+
+		/* Or a segment that is filling would move at every checkpoint. */
+		if (plan->is_partial && file->known.capacity > 0)
+		{
+			moved.capacity = Min(2 * moved.capacity, RELSEG_SIZE);
+			move.end = moved.offset + bgv_extent_bytes(moved.capacity);
+		}
 		if (move.end - end > room)
 		{
 			plan->write_error = ENOSPC;
@@ -291,7 +298,8 @@ bgv_plan_allot_extents(BgvPlan *plan, bool (*proceed)(void))
 		if (needed > file->known.capacity)
 			growth += bgv_extent_bytes(needed);
 	}
-	if (end + growth <= live + live / LIVE_PER_WASTED_BYTE + TOLERATED_WASTE ||
+	if (plan->is_partial ||
+		end + growth <= live + live / LIVE_PER_WASTED_BYTE + TOLERATED_WASTE ||
 		live > room || !compact(plan, proceed))
 		move_grown_segments(plan, proceed, end, room);
 	bgv_fingerprints_close();

@@ -246,12 +246,34 @@ enter_results(const BgvPlan *plan, BgvPlanFile *file, TimestampTz now)
 	if (!bgv_plan_has_fingerprints(file))
 		return;
 	known->data_end =
-		Min(Max(known->data_end, file->data_end), known->capacity);
+		Max(known->data_end, Min(file->data_end, known->witnessed));
 	if (file->position < plan->start || file->write_failed)
 		return;
 	known->witnessed = Max(known->witnessed, blocks);
 	if (!file->lacks_tail)
 		known->data_end = Min(file->data_end, blocks);
+}
+
+/* Nothing can be claimed from such a plan, and no file counts as verified. */
+void
+bgv_plan_make_partial(BgvPlan *plan)
+{
+	plan->is_partial = plan->shared_surveyed = true;
+	pg_atomic_write_u64(&plan->cursor, bgv_plan_end(plan));
+	for (int i = 0; i < plan->count; i++)
+		plan->files[i].in_ledger = true;
+}
+
+/* For a partial plan, which has read these blocks of the file's segment. */
+void
+bgv_plan_enter_group(BgvPlanFile *file, BlockNumber first, BlockNumber end)
+{
+	BgvLedgerRecord *known = &file->known;
+
+	if (file->write_failed || first > known->witnessed)
+		return;
+	known->witnessed = Max(known->witnessed, end);
+	known->data_end = Max(known->data_end, Min(file->data_end, end));
 }
 
 /* A database that exists, but whose catalog has claimed none of its files. */
@@ -303,7 +325,7 @@ bgv_plan_save_ledger(BgvPlan *plan)
 
 		if (file == plan->files ||
 			file[-1].known.segment.fork.database != database)
-			keep_missing = is_unsurveyed(plan, database);
+			keep_missing = plan->is_partial || is_unsurveyed(plan, database);
 		if (bgv_plan_is_missing(file) && !OidIsValid(file->relid) &&
 			!keep_missing)
 			continue;

@@ -54,7 +54,9 @@ typedef struct BgvPlan
 	pg_atomic_uint64 claimed[BGV_MAX_READERS];
 
 	uint32 generation; /* of the fingerprint file */
-	bool may_write;	   /* a session's plan only compares */
+	bool
+		is_partial; /* only some groups are read; see bgv_plan_make_partial() */
+	bool may_write; /* a session's plan only compares */
 
 	slock_t mutex; /* for the following, and what readers note in a file */
 	BgvTally tally;
@@ -85,6 +87,9 @@ extern void bgv_plan_start_at(BgvPlan *plan, const BgvFork *fork,
 							  BlockNumber block);
 extern uint64 bgv_plan_done(BgvPlan *plan);
 extern BgvTally bgv_plan_take_tally(BgvPlan *plan);
+extern void bgv_plan_make_partial(BgvPlan *plan);
+extern void bgv_plan_enter_group(BgvPlanFile *file, BlockNumber first,
+								 BlockNumber end);
 extern int bgv_plan_save_ledger(BgvPlan *plan);
 
 static inline uint64

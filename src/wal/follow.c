@@ -295,6 +295,12 @@ bgv_follow_has_doubts(void)
 	return !XLogRecPtrIsInvalid(bgv_doubts_wait_for());
 }
 
+bool
+bgv_follow_is_between_rounds(void)
+{
+	return bgv_round_is_over() && !bgv_follow_has_doubts();
+}
+
 /* Looks only at shared memory, so an idle server is not read. */
 bool
 bgv_follow_has_work(void)

@@ -16,5 +16,6 @@ extern int bgv_follow_step(int allowance, BgvLeaveOut leave_out);
 extern void bgv_follow_set_goal(void);
 extern bool bgv_follow_reached_goal(void);
 extern bool bgv_follow_has_doubts(void);
+extern bool bgv_follow_is_between_rounds(void);
 
 #endif

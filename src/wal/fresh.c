@@ -13,6 +13,7 @@
 #include "state/suspects.h"
 #include "wal/blockmap.h"
 #include "wal/fresh.h"
+#include "wal/freshgroups.h"
 
 /* The places in the map that this round has yet to look at. */
 static int next;
@@ -87,6 +88,9 @@ screen(BgvChunk *chunk, int first_index, BgvWalTally *tally)
 			bgv_doubt_page(first_index + i, state);
 		else if (state != BGV_PAGE_UNREAD)
 			bgv_map_settle(block);
+		if (state == BGV_PAGE_SOUND && chunk->fork.fork == MAIN_FORKNUM &&
+			bgv_settings.enabled)
+			bgv_fresh_groups_note(&chunk->fork, block->block);
 		tally->pages_verified +=
 			state != BGV_PAGE_ABSENT && state != BGV_PAGE_UNREAD;
 	}

@@ -15,6 +15,7 @@
 #include "state/health.h"
 #include "wait.h"
 #include "worker/dispatch.h"
+#include "worker/follower.h"
 #include "worker/schedule.h"
 
 /* How many databases are tried as a way to the shared catalogs. */
@@ -34,11 +35,13 @@ static BgvJobResult
 visit(BgvJob job, BgvGoOn go_on, BgvJobReport *report)
 {
 	bgv_job_start(job);
-	while (!bgv_job_has_ended(job.kind, report))
+	for (double wait_ms = bgv_follower_turn_beside_visitor();
+		 !bgv_job_has_ended(job.kind, report);
+		 wait_ms = bgv_follower_turn_beside_visitor())
 	{
 		if (!go_on())
 			bgv_job_cancel(job.kind);
-		bgv_wait(BGV_WAIT_WORKER, 1000);
+		bgv_wait(BGV_WAIT_WORKER, Min(wait_ms, 1000));
 	}
 	return report->result;
 }

@@ -20,7 +20,7 @@
 #include "worker/dispatch.h"
 #include "worker/exclusions.h"
 #include "worker/follower.h"
-#include "worker/schedule.h"
+#include "worker/renewal.h"
 
 /* With no throttle, a turn ends after this long. */
 #define LONGEST_TURN_MS 50
@@ -94,7 +94,8 @@ bgv_follower_turn_beside_visitor(void)
 {
 	if (bgv_follower_is_due())
 	{
-		bool halved = bgv_progress_read().pass_is_running;
+		bool halved =
+			bgv_progress_read().pass_is_running || bgv_renewal_is_running();
 		double started = bgv_clock_ms();
 		int allowance = bgv_share_allowance(&share, halved);
 
@@ -132,22 +133,6 @@ bgv_follower_turn_and_examine(void)
 		(void) bgv_dispatch_suspects();
 		examine_due_ms = bgv_clock_ms() + BGV_FOLLOW_POLL_MS;
 	}
-}
-
-/* For work of the pass.  Returns false if the pass must stop. */
-bool
-bgv_pay_for(int pages)
-{
-	bgv_handle_interrupts();
-	bgv_budget_charge(bgv_pass_budget(), pages);
-	while (bgv_schedule_may_go_on())
-	{
-		bgv_follower_turn_and_examine();
-		if (bgv_budget_allowance(bgv_pass_budget()) > 0)
-			return true;
-		bgv_budget_sleep(bgv_pass_budget());
-	}
-	return false;
 }
 
 /*

@@ -12,7 +12,6 @@ extern bool bgv_follower_is_due(void);
 extern double bgv_follower_turn(void);
 extern double bgv_follower_turn_beside_visitor(void);
 extern void bgv_follower_turn_and_examine(void);
-extern bool bgv_pay_for(int pages);
 extern void bgv_follower_catch_up(BgvWalPayment pay);
 
 #endif

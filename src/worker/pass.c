@@ -28,6 +28,7 @@
 #include "wait.h"
 #include "worker/dispatch.h"
 #include "worker/exclusions.h"
+#include "worker/follower.h"
 #include "worker/pass.h"
 #include "worker/readers.h"
 #include "worker/rounds.h"
@@ -79,6 +80,7 @@ pay_for(int pages)
 	bgv_budget_charge(bgv_pass_budget(), pages);
 	while (bgv_schedule_may_go_on())
 	{
+		bgv_follower_turn_and_examine();
 		if (bgv_budget_allowance(bgv_pass_budget()) > 0)
 			return true;
 		bgv_budget_sleep(bgv_pass_budget());
@@ -367,6 +369,7 @@ bgv_run_pass(void)
 		pass->omission[0] = '\0';
 	bgv_pass_end_edit();
 	bgv_progress_begin_pass();
+	bgv_follower_catch_up(pay_for);
 	segment = make_plan();
 	if (segment != NULL)
 	{
@@ -376,6 +379,8 @@ bgv_run_pass(void)
 		read_all = prepare_witnesses(dsm_segment_address(segment)) &&
 				   bgv_read_plan(segment);
 		dsm_detach(segment);
+		if (read_all)
+			bgv_wal_check_needed(pay_for);
 		if (read_all)
 			settle_suspects();
 		if (read_all && bgv_current_pass().deep)

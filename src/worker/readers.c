@@ -19,6 +19,7 @@
 #include "worker/process.h"
 #include "worker/readers.h"
 #include "worker/rounds.h"
+#include "worker/renewal.h"
 #include "worker/schedule.h"
 
 #define BOOKKEEPING_MS 10
@@ -199,8 +200,8 @@ take_stock(Reading *reading)
 }
 
 /* Without fingerprints only coverage is lost, so verification goes on. */
-static void
-save_ledger(BgvPlan *plan)
+void
+bgv_save_ledger(BgvPlan *plan)
 {
 	int error = bgv_plan_save_ledger(plan);
 	char problem[BGV_SENTENCE_SIZE] = "";
@@ -217,6 +218,8 @@ save_ledger(BgvPlan *plan)
 			problem,
 			"found fingerprints in directory \"%s\" damaged or missing, and takes them anew",
 			BGV_DIRECTORY);
+	else if (plan->is_partial)
+		return;
 	if (bgv_notice_set(BGV_NOTICE_FINGERPRINTS_LOST, problem) &&
 		problem[0] != '\0')
 		ereport(
@@ -243,7 +246,7 @@ do_chores(Reading *reading)
 	if (is_due(&reading->ledger_ms, LEDGER_SAVE_MS))
 	{
 		bgv_scan_drain(&reading->scan);
-		save_ledger(reading->scan.plan);
+		bgv_save_ledger(reading->scan.plan);
 		bgv_dispatch_rechecks(bgv_schedule_may_go_on);
 	}
 	if (bgv_suspects_count(bgv_pass_suspects()) > 0 &&
@@ -280,7 +283,8 @@ bgv_read_plan(dsm_segment *segment)
 		if (is_due(&chores_ms, BOOKKEEPING_MS) ||
 			bgv_suspects_crowded(bgv_pass_suspects()))
 		{
-			if (!bgv_schedule_may_go_on() || !tend_helpers(&reading))
+			if (!bgv_schedule_may_go_on() || !tend_helpers(&reading) ||
+				bgv_renewal_needs_break())
 				break;
 			do_chores(&reading);
 		}
@@ -297,8 +301,6 @@ bgv_read_plan(dsm_segment *segment)
 			pfree(reading.helpers[reader]);
 	}
 	take_stock(&reading);
-	save_ledger(plan);
-	if (reading.done == bgv_plan_end(plan))
-		bgv_wal_check_needed(bgv_pay_for);
+	bgv_save_ledger(plan);
 	return reading.done == bgv_plan_end(plan);
 }

@@ -7,6 +7,9 @@
 
 #include "storage/dsm.h"
 
+#include "sweep/plan.h"
+
 extern bool bgv_read_plan(dsm_segment *segment);
+extern void bgv_save_ledger(BgvPlan *plan);
 
 #endif

@@ -18,6 +18,7 @@
 #include "worker/pass.h"
 #include "worker/process.h"
 #include "worker/rounds.h"
+#include "worker/renewal.h"
 #include "worker/schedule.h"
 
 /* A worker that fails at every start has a heartbeat, but verifies nothing. */
@@ -73,7 +74,7 @@ idle(bool just_started)
 				(double) TimestampDifferenceMilliseconds(status.now, next));
 
 	/* Waiting for a visitor may have used up a caller's wake-up. */
-	if (status.passes.callers_waiting > 0)
+	if (status.passes.callers_waiting > 0 || bgv_renewal_is_due())
 		wait_ms = Min(wait_ms, 10);
 	pgstat_report_activity(STATE_IDLE, NULL);
 	bgv_wait(BGV_WAIT_IDLE, Min(wait_ms, follow_ms));
@@ -94,11 +95,10 @@ sweep(void)
 	{
 		MemoryContextReset(CurrentMemoryContext);
 		bgv_handle_interrupts();
+		bgv_renew_fingerprints();
 		if (bgv_schedule_pass())
 		{
 			pgstat_report_activity(STATE_RUNNING, "verifying");
-			bgv_progress_begin_pass();
-			bgv_follower_catch_up(bgv_pay_for);
 			bgv_run_pass();
 		}
 		else
