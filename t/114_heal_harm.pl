@@ -98,6 +98,18 @@ if (!$can_close_files && Peers::repair($standby) =~ /^f\|.*still has the file op
 Peers::repair($standby);
 holds('a tail that is lost beneath its buffers');
 
+# Replay changes a rotten page.  The image mends it, but only a user may say so.
+Peers::settle($primary, $standby);
+$standby->verify;
+$standby->while_stopped(sub { Bgverify::flip_bit($copy, 9) });
+$standby->verify;
+$primary->sql(q{UPDATE t SET id = id WHERE ctid > '(9,0)' AND ctid < '(10,0)'; VACUUM (FREEZE) t});
+Peers::settle($primary, $standby);
+$_->verify for $primary, $standby;
+like(Peers::repair($standby), qr/^f\|The finding stays open/, 'a finding that was written over is not closed');
+$standby->sql('SELECT bgverify.resolve(id) FROM bgverify.findings');
+holds('a page that replay has changed');
+
 # A session that has the file open goes on writing after the repair.
 for my $lose (sub { unlink $file }, sub { rename $file, "$file.away" })
 {

@@ -159,17 +159,21 @@ describe(const BgvRepair *repair)
 			: "");
 }
 
-/* A recheck may have met a mended page, and lacked the proof that this has. */
+/* The store keeps it open if it has grown, or was seen written over. */
 static void
-close_finding(const BgvFinding *finding)
+close_finding(BgvRepair *repair)
 {
-	BgvFinding *stored = bgv_store_begin_edit(finding->id);
+	const BgvFinding *finding = repair->finding;
+	BgvFinding now;
 
-	if (stored != NULL)
-		stored->was_written_over = false;
-	bgv_store_end_edit(stored, false);
+	/* What this node did to the damage as a primary is on its primary too. */
+	if (!RecoveryInProgress() || finding->found_on_standby)
+		bgv_store_close(finding, BGV_CLOSED_REPAIRED);
 	bgv_note_repaired(finding);
-	bgv_store_close(finding, BGV_CLOSED_REPAIRED);
+	if (bgv_store_get(finding->id, &now) && bgv_finding_is_open(&now))
+		bgv_repair_refuse(
+			repair,
+			"The finding stays open: it has grown, or some block may have been written over, with no proof that what it held is back. bgverify.verify_relation() closes it if nothing is lost, or says what to do.");
 }
 
 /* "detail" says what was done, or why not. */
@@ -196,7 +200,7 @@ bgv_repair(const BgvFinding *finding, const char *conninfo, bool may_checkpoint,
 		(RecoveryInProgress() ? bgv_repair_on_standby
 							  : bgv_repair_on_primary)(&repair);
 	if (repair.refusal == NULL)
-		close_finding(finding);
+		close_finding(&repair);
 	MemoryContextSwitchTo(callers_memory);
 	*detail = describe(&repair);
 	MemoryContextDelete(repair.memory);

@@ -38,7 +38,7 @@ sub from_a_peer
 	$_->configure(fsync => 'on') for @nodes;
 	Peers::introduce(@nodes);
 	output('sync', '--file-system', $primary->data_dir);
-	for my $round (1 .. scaled(3))
+	for my $round (1 .. scaled(2))
 	{
 		for my $node (@nodes)
 		{
