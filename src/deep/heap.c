@@ -150,16 +150,15 @@ read_pointer(BgvCheck *check, RowScan *scan)
 	BgvDoubt doubt = {judge_pointer, &check->table->heap, scan->block - 1,
 					  .tid.ip_posid = pointer->offset,
 					  .column = pointer->column};
-	const char *fault = bgv_toast_read(check, read, CHUNKS_AT_ONCE);
-	Datum value;
+	bool is_sound = bgv_toast_read(check, read, CHUNKS_AT_ONCE) == NULL;
 
-	doubt.chunk = fault != NULL ? read->next_chunk : WHOLE_VALUE;
-	if (fault == NULL && read->is_whole && read->bytes != NULL)
-		fault = bgv_toast_value(read, &check->table->shapes[pointer->column],
-								&value);
-	if (fault != NULL)
+	doubt.chunk = is_sound ? WHOLE_VALUE : read->next_chunk;
+	if (is_sound && read->is_whole && read->bytes != NULL)
+		is_sound = bgv_toast_value_is_sound(
+			read, &check->table->shapes[pointer->column]);
+	if (!is_sound)
 		bgv_raise_doubt(check, doubt);
-	scan->pointers_done += fault != NULL || read->is_whole;
+	scan->pointers_done += !is_sound || read->is_whole;
 }
 
 /* Only what can be wrong inside is worth putting together. */

@@ -199,3 +199,21 @@ bgv_toast_value(BgvToastRead *read, const BgvShape *shape, Datum *value)
 		return "cannot be decompressed";
 	return bgv_decompress(shape, value);
 }
+
+/* For a screen, which has no use for the contents. */
+bool
+bgv_toast_value_is_sound(BgvToastRead *read, const BgvShape *shape)
+{
+	size_t size = VARATT_EXTERNAL_GET_EXTSIZE(read->pointer) + VARHDRSZ;
+	const char *packed = read->bytes->data;
+	Datum value;
+
+	if (shape->content == BGV_CONTENT_OPAQUE && size > VARHDRSZ_COMPRESSED &&
+		VARATT_EXTERNAL_IS_COMPRESSED(read->pointer) &&
+		VARDATA_COMPRESSED_GET_COMPRESS_METHOD(packed) ==
+			TOAST_PGLZ_COMPRESSION_ID)
+		return bgv_pglz_is_whole((const uint8 *) packed + VARHDRSZ_COMPRESSED,
+								 size - VARHDRSZ_COMPRESSED,
+								 VARDATA_COMPRESSED_GET_EXTSIZE(packed));
+	return bgv_toast_value(read, shape, &value) == NULL;
+}

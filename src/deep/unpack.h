@@ -27,6 +27,7 @@ extern void bgv_toast_begin(BgvToastRead *read, Datum pointer,
 							StringInfo bytes);
 extern const char *bgv_toast_read(BgvCheck *check, BgvToastRead *read,
 								  int chunks);
+extern bool bgv_toast_value_is_sound(BgvToastRead *read, const BgvShape *shape);
 extern const char *bgv_toast_value(BgvToastRead *read, const BgvShape *shape,
 								   Datum *value);
 

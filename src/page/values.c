@@ -11,6 +11,7 @@
 #include "access/detoast.h"
 #include "access/toast_compression.h"
 #include "access/tupmacs.h"
+#include "port/pg_bitutils.h"
 #include "utils/array.h"
 #include "utils/jsonb.h"
 
@@ -22,6 +23,10 @@
 
 /* In a numeric's first word: no second word of header follows. */
 #define NUMERIC_HAS_SHORT_HEADER 0x8000
+
+/* In pglz, a repeat of the second length has a further byte to add to it. */
+#define PGLZ_SHORTEST_REPEAT 3
+#define PGLZ_EXTENDED_REPEAT 18
 
 static const char *const overrun = "reaches beyond the end of its tuple";
 
@@ -166,6 +171,52 @@ bgv_content_fault(const BgvShape *shape, const char *data, size_t length)
 		default:
 			return NULL;
 	}
+}
+
+/*
+ * Would pglz make exactly this many bytes of it?  Following the stream without
+ * making them is several times as fast.  A control byte tells which of the next
+ * eight items are plain bytes, and which repeat earlier ones.
+ */
+bool
+bgv_pglz_is_whole(const uint8 *data, size_t length, size_t plain_size)
+{
+	size_t made = 0;
+	size_t at = 0;
+
+	while (at < length)
+	{
+		/* The added bit ends the group. */
+		uint32 control = data[at++] | 1 << BITS_PER_BYTE;
+
+		for (;;)
+		{
+			int plain = pg_rightmost_one_pos32(control);
+			size_t distance;
+			size_t repeated;
+
+			made += Min((size_t) plain, length - at);
+			at += Min((size_t) plain, length - at);
+			control >>= plain + 1;
+			if (control == 0 || at == length)
+				break;
+			if (length - at < 2)
+				return false;
+			repeated = (data[at] & 0x0F) + PGLZ_SHORTEST_REPEAT;
+			distance = (data[at] & 0xF0) << 4 | data[at + 1];
+			at += 2;
+			if (distance == 0 || distance > made ||
+				(repeated == PGLZ_EXTENDED_REPEAT && at == length))
+				return false;
+			made +=
+				repeated + (repeated == PGLZ_EXTENDED_REPEAT ? data[at++] : 0);
+		}
+
+		/* The server takes nothing after the last byte, not even a control. */
+		if (made >= plain_size)
+			break;
+	}
+	return made == plain_size && at == length;
 }
 
 static const char *

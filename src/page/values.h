@@ -38,6 +38,8 @@ typedef struct BgvValues
 extern const char *bgv_split_values(const BgvShape *shapes, int count,
 									const bits8 *present, const char *data,
 									size_t length, BgvValues *result);
+extern bool bgv_pglz_is_whole(const uint8 *data, size_t length,
+							  size_t plain_size);
 extern const char *bgv_content_fault(const BgvShape *shape, const char *data,
 									 size_t length);
 

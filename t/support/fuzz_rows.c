@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include "common/pg_lzcompress.h"
+
 #include "compat.h"
 #include "fuzz_rows.h"
 #include "page/entries.h"
@@ -151,6 +153,26 @@ read_row(const ItemPointerData *tid, void *page)
 	(void) number;
 }
 
+/* What passes, the server can decompress; and all that it compresses passes. */
+static void
+try_pglz(const char *page)
+{
+	static char packed[PGLZ_MAX_OUTPUT(BLCKSZ)];
+	static char plain[BLCKSZ];
+	const char *data = page + bgv_page_header(page)->pd_upper;
+	int size = BLCKSZ - bgv_page_header(page)->pd_upper;
+	int length = pglz_compress(data, size, packed, PGLZ_strategy_always);
+
+	if (length <= 0)
+		return;
+	if (!bgv_pglz_is_whole((uint8 *) packed, length, size))
+		abort();
+	packed[bgv_page_header(page)->pd_checksum % length] ^= page[2] | 1;
+	if (bgv_pglz_is_whole((uint8 *) packed, length, size) &&
+		pglz_decompress(packed, length, plain, size, true) != size)
+		abort();
+}
+
 void
 try_rows(const char *page, BlockNumber block, BgvLayout layout)
 {
@@ -162,6 +184,8 @@ try_rows(const char *page, BlockNumber block, BgvLayout layout)
 	shape.key_columns = shape.columns - choices[1] / 2 % shape.columns;
 	for (int i = 0; i < COLUMNS; i++)
 		shape.shapes[i] = some_shapes[choices[2 + i] % lengthof(some_shapes)];
+	if (layout == BGV_LAYOUT_HEAP && block == 0)
+		try_pglz(page);
 	if (layout == BGV_LAYOUT_HEAP)
 		try_heap(page, block, shape.shapes);
 	else if (layout == BGV_LAYOUT_BTREE)
