@@ -310,6 +310,24 @@ SQL
 $node->sql($deep_pass);
 is(finding_of("bad_$_", 'id'), '', "$_ closes once mended") for qw(no_entry_pkey order_pkey lost_chunk visible);
 
+# Another language under the same name, as an upgrade of the C library brings it.
+SKIP:
+{
+	local $ENV{LOCPATH} = PostgreSQL::Test::Utils::tempdir();
+	my $define = sub { PostgreSQL::Test::Utils::run_log([ qw(localedef -f UTF-8 -i), @_, "$ENV{LOCPATH}/xx_XX.UTF-8" ]) };
+
+	skip 'localedef or its sources are missing', 2 unless -e '/usr/share/i18n/locales/cs_CZ' && $define->('en_US');
+	my $sorted = Bgverify->launch('sorted');
+	my $words = q{SELECT kind, relation FROM bgverify.verify_relation('words', false, deep => true)};
+
+	$sorted->sql(q{CREATE COLLATION xx (locale = 'xx_XX.UTF-8'); CREATE TABLE words (w text COLLATE xx PRIMARY KEY); }
+		  . q{INSERT INTO words VALUES ('cat'), ('chat'), ('dog')});
+	is($sorted->sql($words), '', 'words in the order of their collation');
+	$sorted->while_stopped(sub { $define->('cs_CZ') });
+	is($sorted->sql($words), 'index|public.words_pkey', 'and after that has changed');
+	$sorted->stop;
+}
+
 # A zeroed commit log.  The catalogs' rows are frozen, so the server still works.
 my $zeroed = Bgverify->launch('zeroed');
 $zeroed->sql('CREATE TABLE t (i int); VACUUM FREEZE; INSERT INTO t VALUES (1); SELECT * FROM t');

@@ -62,7 +62,7 @@ judge_page(BgvCheck *check, BgvDoubt *doubt)
 	fault = bgv_judge_rows(check, page, doubt->block, &rows);
 	if (fault != NULL)
 		return describe_fault(doubt->block, rows.culprit, -1, fault);
-	for (OffsetNumber offset = 1; offset <= rows.count; offset++)
+	for (int offset = 1; offset <= rows.count; offset++)
 	{
 		if (rows.fates[offset] >= BGV_ROW_DELETED &&
 			(fault = bgv_row_decode(check, page, offset)) != NULL)
@@ -213,7 +213,7 @@ mark_other_places(const BgvRowMap *map, const char *page, const BgvRows *rows,
 {
 	uint32 before = map->starts[map->count] - 1;
 
-	for (OffsetNumber offset = 1; offset <= rows->count; offset++)
+	for (int offset = 1; offset <= rows->count; offset++)
 	{
 		uint16 mark;
 
@@ -239,7 +239,7 @@ screen_rows(BgvCheck *check, RowScan *scan, const char *page,
 
 	if (marking)
 		mark_other_places(map, page, rows, roots);
-	for (OffsetNumber offset = 1; offset <= rows->count; offset++)
+	for (int offset = 1; offset <= rows->count; offset++)
 	{
 		if (rows->fates[offset] < BGV_ROW_DELETED)
 			continue;

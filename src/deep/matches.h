@@ -29,6 +29,6 @@ extern void bgv_prefetch_marks(const BgvCheck *check, const BgvMatcher *matcher,
 extern void bgv_match_entry(BgvCheck *check, BgvMatcher *matcher,
 							BlockNumber block, const BgvEntry *entry,
 							bool repeats_key);
-extern bool bgv_match_remaining_rows(BgvCheck *check, void *matcher);
+extern bool bgv_match_remaining_rows(BgvCheck *check, void *state);
 
 #endif

@@ -142,8 +142,9 @@ describe_order(BgvIndex *index, Relation relation, int i)
 	bool is_gin = relation->rd_rel->relam == GIN_AM_OID;
 	Oid type = TupleDescAttr(RelationGetDescr(relation), i)->atttypid;
 
-	column->comparator = index_getprocid(
-		relation, number, is_gin ? GIN_COMPARE_PROC : BTORDER_PROC);
+	StaticAssertStmt(GIN_COMPARE_PROC == BTORDER_PROC,
+					 "the comparators differ in number");
+	column->comparator = index_getprocid(relation, number, BTORDER_PROC);
 	column->collation = relation->rd_indcollation[i];
 	column->descending = (relation->rd_indoption[i] & INDOPTION_DESC) != 0;
 	column->nulls_first =

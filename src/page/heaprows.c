@@ -262,7 +262,7 @@ bgv_rows_fault(const char *page, BlockNumber block, const BgvXacts *xacts,
 	rows->culprit = rows->count = bgv_item_count(page);
 	if (rows->count > MaxHeapTuplesPerPage)
 		return "is beyond the most that a page can have";
-	for (OffsetNumber offset = 1; offset <= rows->count; offset++)
+	for (int offset = 1; offset <= rows->count; offset++)
 	{
 		const ItemIdData *item = bgv_item_at(page, offset);
 		const char *fault;
@@ -330,7 +330,7 @@ bgv_map_bits_fault(const char *page, const BgvRows *rows, uint8 bits,
 		return NULL;
 	if (!PageIsAllVisible((Page) page))
 		return "is marked all-visible, but its own flag says otherwise";
-	for (OffsetNumber offset = 1; offset <= rows->count; offset++)
+	for (int offset = 1; offset <= rows->count; offset++)
 	{
 		BgvRowFate fate = rows->fates[offset];
 
