@@ -200,7 +200,7 @@ bgv_gin_entry_fault(const char *page, int offset, const BgvKeyShape *shape,
 	BgvShape shapes[2] = {{sizeof(int16), sizeof(int16), true}};
 	const char *fault;
 
-	if (start + number_size + IndexTupleHasNulls(tuple) > end)
+	if (start + number_size + (IndexTupleHasNulls(tuple) ? 1 : 0) > end)
 		return "an entry is too short for its key";
 	*column = number_size ? *(int16 *) ((char *) tuple + start) - 1 : 0;
 	if (*column < 0 || *column >= shape->columns)
