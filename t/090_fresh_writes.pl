@@ -59,6 +59,8 @@ $node->while_stopped(sub { truncate $file, $blocks * 8192 or die $! });
 $node->verify;
 is($node->findings, "error|file_size|public.grown|$blocks|$last", 'lost growth is found');
 like($node->findings('detail'), qr/the WAL shows/, 'with the WAL as its proof');
+$node->verify;
+unlike($node->findings('detail'), qr/written over/, 'which holds while the file is short');
 drop('grown');
 
 $node->sql('CREATE TABLE unseen AS SELECT generate_series(1, 5000) i');

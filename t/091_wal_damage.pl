@@ -93,6 +93,31 @@ is($node->verify, 'findings', 'and what follows it is checked');
 $node->sql('CHECKPOINT');
 $node->verify;
 
+($path, $offset) = write_wal();
+flip($path, $offset);
+$node->sql('CHECKPOINT');
+is($node->verify, 'clean', 'damage that nothing needs is no finding');
+like($node->log_text, qr/WARNING:  bgverify could not read WAL at \S+ in file "\Q$path\E"/, 'but is logged');
+
+next_segment();
+$node->sql('SELECT pg_switch_wal()');
+($path) = write_wal();
+$node->verify;
+flip($path, 60);
+$node->verify;
+is($node->findings('path'), $path, 'damage in the first record of a segment');
+$node->sql('CHECKPOINT');
+is($node->verify . last_reason(), 'cleandropped', 'does not spoil the rest of it');
+
+flip(write_wal());
+$node->verify;
+$node->stop('immediate');
+$node->start;
+$node->sql('INSERT INTO t SELECT generate_series(1, 5000); CHECKPOINT');
+is($node->verify, 'findings', 'a finding stays if recovery has stopped at its damage');
+like($node->findings('detail'), qr/written over/, 'and says so');
+$node->sql('SELECT bgverify.resolve(id) FROM bgverify.findings');
+
 $node->sql('SELECT bgverify.pause()');
 $node->configure('bgverify.enabled' => 'on');
 my $passes = $node->sql('SELECT passes_total FROM bgverify.metrics');
@@ -114,6 +139,7 @@ CONF
 next_segment();
 $node->sql('CHECKPOINT');
 $node->restart;
+next_segment();
 ($path, $offset) = write_wal();
 next_segment();
 $node->sql('CHECKPOINT');
@@ -123,6 +149,11 @@ $node->verify;
 like($node->findings('detail'), qr/needed by the archive\)/, 'damage that waits for the archive');
 flip($path, $offset);
 is($node->verify, 'clean', 'closes if it is mended in time');
+rename "$data/$path", "$data/aside" or die $!;
+$node->verify;
+like($node->findings('path, detail'), qr/^\Q$path\E.*file is missing/, 'a hole in what waits for the archive');
+rename "$data/aside", "$data/$path" or die $!;
+is($node->verify, 'clean', 'closes when the file is back');
 flip($path, $offset);
 $node->verify;
 Bgverify::write_bytes("$archive/open", 0, 'x');
@@ -130,7 +161,15 @@ next_segment();
 Bgverify::wait_until('the archive', sub { -e "$data/$path" =~ s{pg_wal/(.*)}{pg_wal/archive_status/$1.done}r });
 $node->sql('CHECKPOINT');
 is($node->verify, 'findings', 'but stays once it is archived');
+like($node->findings('advice'), qr/archive may hold.*bgverify\.resolve/, 'with new advice');
 $node->sql('SELECT bgverify.resolve(id) FROM bgverify.findings');
 is($node->verify . last_reason(), 'cleanresolved', 'until it is resolved');
+
+unlink "$archive/open";
+flip(write_wal());
+$node->verify;
+$node->append_conf('postgresql.conf', 'archive_mode = off');
+$node->restart;
+is($node->verify, 'findings', 'nor does a change of settings close one that was bound for the archive');
 
 done_testing();

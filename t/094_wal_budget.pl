@@ -43,4 +43,17 @@ my ($followed, $swept) = map { $after[$_] - $before[$_] } 0, 1;
 cmp_ok($swept, '>', $followed / 3, "a pass goes on beside a backlog: $swept pages to $followed");
 is($node->sql('SELECT health FROM bgverify.metrics'), 0, 'and the lag is not unhealthy');
 
+# Each round outlasts the time between checkpoints.
+$node->configure('bgverify.enabled' => 'off', 'bgverify.cost_delay' => 0);
+$node->verify;
+$node->configure('bgverify.cost_delay' => '100ms');
+my $caller = $node->session;
+$node->sql('UPDATE t SET payload = payload; CHECKPOINT');
+$caller->{send}->('SELECT outcome FROM bgverify.verify_cluster()');
+ok( Bgverify::wait_until('the pass', sub {
+	$node->sql('UPDATE t SET payload = payload WHERE id % 100 = 0; CHECKPOINT');
+	return $node->sql('SELECT blks_scanned FROM bgverify.progress');
+}), 'a caller catches up to its own checkpoint, and not for ever');
+$caller->{finish}->();
+
 done_testing();

@@ -116,6 +116,8 @@ bgv_examine_tail(const BgvSuspect *suspect, const BgvOwner *owner)
 	bgv_finding_init(&finding, BGV_KIND_FILE_SIZE, BGV_SOURCE_TAIL,
 					 &suspect->fork, size, suspect->last);
 	finding.severity = proof.severity;
+	if (!XLogRecPtrIsInvalid(suspect->least_lsn))
+		finding.stale_lsn = BGV_ANY_LSN;
 	finding.names = owner->names;
 
 	BGV_PRINT_TEXT(finding.detail,

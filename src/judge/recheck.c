@@ -105,6 +105,11 @@ judge_empty_block(const BgvFinding *finding, const Look *look, int page)
 	if (state == BGV_PAGE_ABSENT && finding->kind != BGV_KIND_FILE_SIZE &&
 		bgv_store_covered(&finding->fork, block, 1, finding->id, &covered))
 		return HANDED_OVER;
+
+	/* The WAL that proved this tail is gone, but the file still lacks it. */
+	if (state == BGV_PAGE_ABSENT && finding->source == BGV_SOURCE_TAIL &&
+		!XLogRecPtrIsInvalid(finding->stale_lsn))
+		return DAMAGED;
 	if (look->proofs[page].reason != NULL ||
 		bgv_witness_proves_loss(look->question.witness, &finding->fork,
 								&look->owner->rules, block)

@@ -181,6 +181,14 @@ bgv_finding_advice(const BgvFinding *finding, bool repairable)
 			"The fault no longer shows, but what this file held may be lost: a replication slot, a prepared transaction, or the outcome of transactions. Compare with a standby or a backup. Then, to close this finding, run: SELECT bgverify.resolve(" INT64_FORMAT
 			");",
 			finding->id);
+	if (finding->source == BGV_SOURCE_WAL && finding->fate != BGV_FATE_ON_DISK)
+		return psprintf(
+			"%s Then, to close this finding, run: SELECT bgverify.resolve(" INT64_FORMAT
+			");",
+			finding->fate == BGV_FATE_ARCHIVED
+				? "The archive may hold this segment with its damage, and a restore from an earlier base backup would stop there. Take a new base backup, or put a standby's copy of the segment into the archive."
+				: "Crash recovery stopped at this damage, so the commits after it are lost, and pages may be ahead of the WAL. Switch to a standby that has them, or restore from a backup.",
+			finding->id);
 	if (finding->source == BGV_SOURCE_OVERFLOW)
 		return pstrdup("The storage is probably failing as a whole. " RESTORE);
 	if (finding->kind == BGV_KIND_CLUSTER_FILE ||

@@ -7,7 +7,9 @@
  * segment's own.  Each read opens the file by its name, and who needs it is
  * asked afterwards: what is needed then cannot have been recycled before.
  *
- * A segment has one finding, whose "stale_lsn" is the end of its last damage.
+ * A segment has one finding.  Its damage reaches from "wal_end" to "stale_lsn",
+ * and "exposed" says that it was bound for the archive, whatever the server's
+ * role and settings are by now.
  */
 #include "postgres.h"
 
@@ -53,19 +55,25 @@ shows_again(BgvWalReader *reader)
 }
 
 /*
- * A standby can fetch a segment again.  A slot can point at WAL that was
- * rightly removed before it got there, so it takes a hole to prove a loss.
+ * A standby can fetch a segment again.  A slot, or a status file that a crash
+ * left, can name WAL that was rightly removed, so it takes a hole to prove a
+ * loss.
  */
 static bool
 must_have_file(XLogSegNo segno, TimeLineID timeline)
 {
 	XLogSegNo oldest = bgv_wal_oldest_file(XLOGDIR, "", 0, timeline);
 	XLogRecPtr end = bgv_wal_segment_start(segno + 1);
-	BgvWalNeeds needs = bgv_wal_needs("", end);
+	char path[BGV_PATH_SIZE];
+	BgvWalNeeds needs;
 
+	bgv_wal_path(segno, timeline, path);
+	needs = bgv_wal_needs(path, end);
 	return !RecoveryInProgress() && bgv_wal_limit().timeline == timeline &&
 		   bgv_wal_timeline_of(segno, timeline) == timeline &&
-		   (needs.recovery || (needs.slots > 0 && oldest < segno)) &&
+		   (needs.recovery ||
+			((needs.slots > 0 || needs.archive == BGV_ARCHIVE_PENDING) &&
+			 oldest < segno)) &&
 		   segno > XLogGetLastRemovedSegno();
 }
 
@@ -132,11 +140,11 @@ is_needed(const BgvWalNeeds *needs)
 		   needs->archive == BGV_ARCHIVE_PENDING;
 }
 
-/* Nothing here can tell whether the archive's copy is the damaged one. */
+/* Nothing here can tell what the archive holds, or what recovery has lost. */
 static void
-leave_to_user(BgvFinding *finding)
+leave_to_user(BgvFinding *finding, BgvFate fate)
 {
-	finding->fate = BGV_FATE_ARCHIVED;
+	finding->fate = fate;
 	bgv_store_update(finding);
 }
 
@@ -166,12 +174,21 @@ bgv_wal_judge_fault(BgvWalReader *reader, bool follows_record)
 	bgv_wal_path(segno, timeline, finding.path);
 	finding.stale_lsn = step_over_damage(reader, &fault);
 	needs = bgv_wal_needs(finding.path, finding.stale_lsn);
-	if (is_needed(&needs) ||
-		(needs.archive == BGV_ARCHIVE_DONE && follows_record))
+	finding.wal_end = fault.lsn;
+	finding.exposed = needs.archive != BGV_ARCHIVE_NONE;
+	if (is_needed(&needs) || (finding.exposed && follows_record))
 	{
 		describe(&finding, &fault, &needs);
 		bgv_store_record(&finding);
 	}
+	else if (follows_record)
+		ereport(
+			WARNING, errcode(ERRCODE_DATA_CORRUPTED),
+			errmsg("bgverify could not read WAL at %X/%X in file \"%s\": %s",
+				   LSN_FORMAT_ARGS(fault.lsn), finding.path, fault.reason),
+			errdetail(
+				"This server no longer needs it, but a standby or a running backup may."),
+			errhint("Check the storage of pg_wal."));
 	return BGV_WAL_DAMAGED;
 }
 
@@ -182,9 +199,31 @@ may_close_by_itself(const BgvFinding *finding, const void *unused)
 		   finding->fate == BGV_FATE_ON_DISK;
 }
 
-/* "sound_since" is when a check began that has since read all needed WAL. */
+/* A check that is stopped goes on from its place when its pass resumes. */
+typedef struct Check
+{
+	int64 pass;
+	BgvWalReader *reader;
+	XLogRecPtr until;
+	BgvSighting started;
+	bool saw_all;
+	XLogRecPtr from;
+	int retries;
+} Check;
+
+/* A check does not notice a file that is missing from the start of a slot. */
+static bool
+was_found_sound(const BgvFinding *finding, const Check *check)
+{
+	return check != NULL && check->saw_all &&
+		   finding->sighting <= check->started &&
+		   bgv_wal_page_start(check->from) <= finding->wal_end &&
+		   access(finding->path, F_OK) == 0;
+}
+
+/* "check" is one that has just ended, or NULL. */
 static void
-close_findings(const BgvSighting *sound_since)
+close_findings(const Check *check)
 {
 	BgvFinding finding;
 	int cursor = 0;
@@ -194,17 +233,33 @@ close_findings(const BgvSighting *sound_since)
 	{
 		BgvWalNeeds needs = bgv_wal_needs(finding.path, finding.stale_lsn);
 
-		/* A check does not see a file that is missing from the start of a slot.
-		 */
-		if (is_needed(&needs) &&
-			(sound_since == NULL || access(finding.path, F_OK) != 0 ||
-			 finding.sighting > *sound_since))
+		if (is_needed(&needs) && !was_found_sound(&finding, check))
 			continue;
-		if (needs.archive == BGV_ARCHIVE_DONE)
-			leave_to_user(&finding);
+		if (needs.archive == BGV_ARCHIVE_DONE ||
+			(finding.exposed && needs.archive == BGV_ARCHIVE_NONE))
+			leave_to_user(&finding, BGV_FATE_ARCHIVED);
 		else
 			bgv_store_close(&finding, is_needed(&needs) ? BGV_CLOSED_VERIFIED
 														: BGV_CLOSED_DROPPED);
+	}
+}
+
+/*
+ * For a sweeper that starts.  A primary starts from a checkpoint at the end of
+ * its WAL.  If that is before the damage's end, recovery has stopped there, and
+ * new WAL now takes the place of the commits that it lost.
+ */
+void
+bgv_wal_note_cut_by_recovery(void)
+{
+	BgvFinding finding;
+	int cursor = 0;
+
+	while (!RecoveryInProgress() &&
+		   bgv_store_next(&cursor, may_close_by_itself, NULL, &finding))
+	{
+		if (finding.sighting == 0 && bgv_wal_redo() < finding.stale_lsn)
+			leave_to_user(&finding, BGV_FATE_WRITTEN_OVER);
 	}
 }
 
@@ -214,17 +269,6 @@ bgv_wal_close_unneeded(void)
 {
 	close_findings(NULL);
 }
-
-/* A check that is stopped goes on from its place when its pass resumes. */
-typedef struct Check
-{
-	int64 pass;
-	BgvWalReader *reader;
-	XLogRecPtr until;
-	BgvSighting started;
-	bool saw_all;
-	int retries;
-} Check;
 
 static void
 go_to_oldest_need(Check *check, XLogRecPtr not_before)
@@ -247,6 +291,9 @@ pass_fault(Check *check)
 
 	if (verdict == BGV_WAL_RETRY && ++check->retries < IDENTICAL_READS)
 		return;
+	if (verdict == BGV_WAL_RETRY)
+		bgv_pass_note_omission(
+			"some WAL could not be judged, as its reads kept changing");
 	if (verdict != BGV_WAL_DAMAGED)
 	{
 		XLogSegNo next =
@@ -277,6 +324,7 @@ bgv_wal_check_needed(BgvWalPayment pay)
 	{
 		check = (Check){pass, reader, reader->limit.lsn, bgv_store_now(), true};
 		go_to_oldest_need(&check, InvalidXLogRecPtr);
+		check.from = reader->position;
 	}
 	while (reader->position < check.until)
 	{
@@ -299,5 +347,5 @@ bgv_wal_check_needed(BgvWalPayment pay)
 		if ((pages > 0 || step == BGV_WAL_FAULT) && !pay(pages))
 			return;
 	}
-	close_findings(check.saw_all ? &check.started : NULL);
+	close_findings(&check);
 }

@@ -19,6 +19,7 @@ typedef bool (*BgvWalPayment)(int pages);
 
 extern BgvWalVerdict bgv_wal_judge_fault(BgvWalReader *reader,
 										 bool follows_record);
+extern void bgv_wal_note_cut_by_recovery(void);
 extern void bgv_wal_close_unneeded(void);
 extern void bgv_wal_check_needed(BgvWalPayment pay);
 

@@ -27,6 +27,7 @@
 
 /* Between checkpoints, saving adds at most a part in this many to the WAL. */
 #define WAL_PER_SAVED_BYTE 20
+#define SAVE_INTERVAL_MS 1000
 
 typedef struct Follower
 {
@@ -39,6 +40,7 @@ typedef struct Follower
 
 	XLogRecPtr redo;
 	XLogRecPtr round_horizon; /* rounds have begun for all records up to it */
+	XLogRecPtr verified_horizon; /* and have ended for those up to this */
 	bool pages_have_turn;
 
 	/* What a caller waits for. */
@@ -55,6 +57,7 @@ typedef struct Follower
 
 	XLogRecPtr saved_end;
 	size_t saved_size;
+	double saved_ms;
 	BgvWalTally tally;
 } Follower;
 
@@ -74,6 +77,7 @@ save(void)
 {
 	follower.saved_size = bgv_mapfile_save(follower.anchor);
 	follower.saved_end = follower.anchor.end;
+	follower.saved_ms = bgv_clock_ms();
 }
 
 /* Interrupts are taken only between records, so the map is whole. */
@@ -108,6 +112,20 @@ start_afresh(void)
 	start_at_checkpoint();
 }
 
+/* No finding, as an administrator may have ended recovery early on purpose. */
+static void
+lose_anchor(void)
+{
+	ereport(
+		WARNING, errcode(ERRCODE_DATA_CORRUPTED),
+		errmsg(
+			"bgverify no longer finds the WAL record at %X/%X, which was flushed before the server stopped",
+			LSN_FORMAT_ARGS(follower.anchor.start)),
+		errdetail(
+			"Unless the cluster was put back on purpose, WAL was lost or damaged, and commits may be missing."));
+	start_afresh();
+}
+
 static void
 take_record(XLogReaderState *record)
 {
@@ -119,7 +137,7 @@ take_record(XLogReaderState *record)
 	{
 		follower.anchor_unproven = false;
 		if (anchor.end != last_end || anchor.crc != follower.anchor.crc)
-			start_afresh();
+			lose_anchor();
 		return;
 	}
 	if (!XLogRecPtrIsInvalid(last_end) &&
@@ -167,7 +185,7 @@ pass_fault(void)
 	/* In other WAL than its own, an anchor is not even at a record. */
 	if (follower.anchor_unproven && !reader->fault.is_gone)
 	{
-		start_afresh();
+		lose_anchor();
 		return;
 	}
 	verdict = bgv_wal_judge_fault(reader, follower.follows_anchor);
@@ -261,7 +279,7 @@ look_at_server(void)
 	/* A standby that restarts has yet to replay what it had replayed before. */
 	if (follower.anchor_unproven && follower.anchor.end > reader->limit.lsn &&
 		!RecoveryInProgress() && follower.anchor.end > bgv_wal_limit().lsn)
-		start_afresh();
+		lose_anchor();
 	else if (position() + longest_lag < follower.redo)
 		start_at_checkpoint();
 	else if (!follower.follows_anchor && follower.redo < position() &&
@@ -331,6 +349,8 @@ tend_map(void)
 	uint64 unsaved = follower.anchor.end - follower.saved_end;
 	bool begins_round = may_begin_round();
 
+	if (bgv_round_is_over())
+		follower.verified_horizon = follower.round_horizon;
 	if (may_raise_doubts())
 	{
 		bgv_doubts_raise();
@@ -340,14 +360,17 @@ tend_map(void)
 	{
 		follower.round_horizon = Min(position(), follower.redo);
 		bgv_round_begin();
+		if (bgv_round_is_over())
+			follower.verified_horizon = follower.round_horizon;
 	}
 	else if (bgv_round_is_over() && bgv_map_is_full() &&
 			 bgv_map_pending() < bgv_map_count())
 		bgv_round_begin();
 	if (unsaved > 0 &&
 		(begins_round ||
-		 unsaved >= Max((uint64) wal_segment_size,
-						(uint64) follower.saved_size * WAL_PER_SAVED_BYTE)))
+		 (bgv_clock_ms() >= follower.saved_ms + SAVE_INTERVAL_MS &&
+		  unsaved >= Max((uint64) wal_segment_size,
+						 (uint64) follower.saved_size * WAL_PER_SAVED_BYTE))))
 		save();
 }
 
@@ -432,6 +455,6 @@ bgv_follow_set_goal(void)
 bool
 bgv_follow_reached_goal(void)
 {
-	return position() >= follower.goal && bgv_round_is_over() &&
-		   follower.round_horizon >= follower.goal_redo;
+	return position() >= follower.goal &&
+		   follower.verified_horizon >= follower.goal_redo;
 }

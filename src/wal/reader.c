@@ -156,7 +156,11 @@ static const XLogPageHeaderData *
 get_page(BgvWalReader *reader, XLogRecPtr page, int length, int *valid)
 {
 	BgvWalWindow *window = &reader->window;
-	XLogRecPtr bytes = WINDOW_BYTES;
+
+	/* A copy from the OS cache is fastest if it stays in the CPU's. */
+	XLogRecPtr bytes = bgv_settings.read_mode == BGV_READ_CACHED
+						   ? WINDOW_BYTES / 4
+						   : WINDOW_BYTES;
 
 	if (page + length > reader->limit.lsn)
 	{
@@ -201,6 +205,7 @@ read_page(XLogReaderState *decoder, XLogRecPtr page, int length,
 		reader->oversized_at = page;
 		return -1;
 	}
+	reader->last_page = page;
 	memcpy(buffer, header, valid);
 	return valid;
 }
@@ -284,6 +289,30 @@ seek(BgvWalReader *reader)
 	return BGV_WAL_MOVED;
 }
 
+/* Where the record at "position" begins: one may end just at a page's end. */
+static XLogRecPtr
+record_start(const BgvWalReader *reader)
+{
+	XLogRecPtr lsn = reader->position;
+
+	if (XLogSegmentOffset(lsn, wal_segment_size) == 0)
+		return lsn + SizeOfXLogLongPHD;
+	return lsn % XLOG_BLCKSZ == 0 ? lsn + SizeOfXLogShortPHD : lsn;
+}
+
+static void
+refuse_record(BgvWalReader *reader, const char *message)
+{
+	XLogRecPtr start = record_start(reader);
+
+	refuse(reader, start, message != NULL ? message : "the record is invalid");
+	if (bgv_wal_segment_of(reader->last_page) > bgv_wal_segment_of(start))
+		BGV_PRINT_TEXT(
+			reader->fault.reason,
+			"%s; the damage may be in the next segment, where it goes on",
+			pstrdup(reader->fault.reason));
+}
+
 static BgvWalStep
 decode(BgvWalReader *reader)
 {
@@ -294,7 +323,7 @@ decode(BgvWalReader *reader)
 
 	if (reader->must_begin)
 	{
-		XLogBeginRead(decoder, reader->position);
+		XLogBeginRead(decoder, record_start(reader));
 
 		/* Or it would trust the last page, and the timeline of that. */
 		decoder->readLen = 0;
@@ -309,8 +338,7 @@ decode(BgvWalReader *reader)
 	else if (reader->refusal == BGV_WAL_MOVED)
 		bgv_wal_start_at_page(reader, reader->oversized_at);
 	else if (reader->refusal == BGV_WAL_RECORD)
-		refuse(reader, reader->position,
-			   message != NULL ? message : "the record is invalid");
+		refuse_record(reader, message);
 	return record != NULL ? BGV_WAL_RECORD : reader->refusal;
 }
 

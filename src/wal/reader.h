@@ -50,6 +50,7 @@ typedef struct BgvWalReader
 	uint32 remainder; /* of the record that is being stepped over, if known */
 	bool must_begin;
 	BgvWalStep refusal;
+	XLogRecPtr last_page; /* that the decoder got */
 	XLogRecPtr oversized_at;
 	XLogSegNo recycled_segno;
 	BgvWalWindow window;

@@ -39,6 +39,7 @@ static double closing_due_ms;
 void
 bgv_follower_start(void)
 {
+	bgv_wal_note_cut_by_recovery();
 	step_memory = AllocSetContextCreate(TopMemoryContext, "bgverify WAL",
 										ALLOCSET_DEFAULT_SIZES);
 	bgv_follow_switch(bgv_settings.follow_wal);
