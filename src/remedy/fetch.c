@@ -183,12 +183,23 @@ take_pages(BgvSupply *supply, const BgvOwner *owner, BgvBatch *batch,
 	return outcome;
 }
 
+static char *
+query_for(const BgvFork *fork, const BgvOwner *owner, BlockNumber first,
+		  int count)
+{
+	return psprintf(
+		"SELECT bgverify.get_pages('%u', '%u', '%u', '%u', %d, %u, %d)",
+		fork->database, fork->tablespace, fork->number, owner->names.relid,
+		(int) owner->rules.layout, first, count);
+}
+
 static Outcome
 ask(BgvSupply *supply, const BgvOwner *owner, BgvBatch *batch, BgvPeer *peer)
 {
 	const BgvBadPage *bad = &first_wanted(batch)->bad;
 	int first = (int) (bad->block - batch->first);
 	int count = batch->count - first;
+	BlockNumber next = batch->first + batch->count;
 	const PGresult *result;
 	const char *fault;
 	BgvOffer offer;
@@ -199,12 +210,8 @@ ask(BgvSupply *supply, const BgvOwner *owner, BgvBatch *batch, BgvPeer *peer)
 					  "it is not a standby, so its pages may have changed");
 		return OUTCOME_ANSWERED;
 	}
-	result = bgv_peer_ask(
-		supply->peers, peer, true,
-		psprintf(
-			"SELECT bgverify.get_pages('%u', '%u', '%u', '%u', %d, %u, %d)",
-			bad->fork.database, bad->fork.tablespace, bad->fork.number,
-			owner->names.relid, (int) bad->layout, bad->block, count));
+	result = bgv_peer_ask(supply->peers, peer, true,
+						  query_for(&bad->fork, owner, bad->block, count));
 	if (result == NULL)
 		return OUTCOME_ANSWERED;
 	if (PQntuples(result) != 1 ||
@@ -228,6 +235,12 @@ ask(BgvSupply *supply, const BgvOwner *owner, BgvBatch *batch, BgvPeer *peer)
 		BGV_COPY_TEXT(peer->excuse, fault);
 		return OUTCOME_ANSWERED;
 	}
+
+	/* An offer tells its own age, so an early one is as safe as any. */
+	if (count == BGV_CHUNK_PAGES && next <= supply->scan.last)
+		bgv_peer_ask_ahead(
+			peer, query_for(&bad->fork, owner, next,
+							bgv_question_limit(next, supply->scan.last)));
 	return take_pages(supply, owner, batch, peer, &offer,
 					  PQgetvalue(result, 0, 0) + BGV_OFFER_SIZE(0), first);
 }

@@ -140,8 +140,7 @@ search_page(char *page, BlockNumber block, Search *search)
 	if (PageIsNew((Page) page) ||
 		bgv_structure_fault(page, block, BGV_LAYOUT_HEAP) != NULL)
 		return false;
-	for (OffsetNumber offset = FirstOffsetNumber;
-		 offset <= PageGetMaxOffsetNumber((Page) page); offset++)
+	for (int offset = PageGetMaxOffsetNumber((Page) page); offset > 0; offset--)
 	{
 		ItemId item = PageGetItemId((Page) page, offset);
 		HeapTupleHeader tuple;

@@ -373,15 +373,45 @@ bgv_peers_await_all(BgvPeers *peers)
 		wait_ms = LONGEST_POLL_MS;
 }
 
+static void
+await_answer(BgvPeers *peers, const BgvPeer *peer)
+{
+	while (peer->state == BGV_PEER_ASKED)
+		(void) bgv_peers_advance(peers, LONGEST_POLL_MS);
+}
+
 /* For a ready peer.  NULL if it fails; the result lasts until its next query.
  */
 const PGresult *
 bgv_peer_ask(BgvPeers *peers, BgvPeer *peer, bool binary, const char *query)
 {
-	send_query(peer, query, binary, BGV_PEER_ASKED);
-	while (peer->state == BGV_PEER_ASKED)
-		(void) bgv_peers_advance(peers, LONGEST_POLL_MS);
+	bool was_foreseen = strcmp(peer->asked_ahead, query) == 0;
+
+	if (peer->asked_ahead[0] != '\0')
+	{
+		peer->asked_ahead[0] = '\0';
+		peer->state = BGV_PEER_ASKED;
+		peer->deadline_ms = bgv_peer_deadline();
+		await_answer(peers, peer);
+	}
+	if (!was_foreseen && peer->state == BGV_PEER_READY)
+	{
+		send_query(peer, query, binary, BGV_PEER_ASKED);
+		await_answer(peers, peer);
+	}
 	return peer->result;
+}
+
+/*
+ * Has the peer start on the binary query that is likely to come next.  The last
+ * result stays valid.  If this fails, so will that query.
+ */
+void
+bgv_peer_ask_ahead(BgvPeer *peer, const char *query)
+{
+	if (PQsendQueryParams(peer->connection, query, 0, NULL, NULL, NULL, NULL,
+						  true))
+		BGV_COPY_TEXT(peer->asked_ahead, query);
 }
 
 /* Sentences that say why no peer could help. */

@@ -39,6 +39,7 @@ typedef struct BgvPeer
 
 	PGconn *connection;
 	PGresult *result;
+	char asked_ahead[BGV_SENTENCE_SIZE]; /* its answer is on the way, unread */
 	bool wants_to_write;
 	double deadline_ms;
 } BgvPeer;
@@ -57,6 +58,7 @@ extern bool bgv_peers_advance(BgvPeers *peers, double wait_ms);
 extern const PGresult *bgv_peer_ask(BgvPeers *peers, BgvPeer *peer, bool binary,
 									const char *query);
 extern void bgv_peers_await_all(BgvPeers *peers);
+extern void bgv_peer_ask_ahead(BgvPeer *peer, const char *query);
 extern void bgv_peer_leave(BgvPeer *peer);
 extern void bgv_peer_fail(BgvPeer *peer, const char *excuse);
 extern char *bgv_peers_excuses(const BgvPeers *peers);
