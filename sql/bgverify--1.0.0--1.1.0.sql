@@ -114,6 +114,7 @@ GRANT SELECT ON bgverify.nodes TO pg_monitor;
 -- REPLICATION attribute, which no grant can express.
 CREATE FUNCTION bgverify.resend(
 	path text, first_block bigint DEFAULT NULL, last_block bigint DEFAULT NULL,
+	dry_run boolean DEFAULT false,
 	OUT pages_sent bigint, OUT pages_refused bigint, OUT detail text,
 	OUT start_lsn pg_lsn, OUT end_lsn pg_lsn)
 AS 'MODULE_PATHNAME', 'bgv_call_resend' LANGUAGE C;

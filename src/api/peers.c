@@ -195,6 +195,7 @@ bgv_call_resend(PG_FUNCTION_ARGS)
 	bgv_call_begin(fcinfo);
 	require_peer_rights();
 	bgv_call_require(fcinfo, 0, "path");
+	bgv_call_require(fcinfo, 3, "dry_run");
 	if (RecoveryInProgress())
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("a standby cannot resend pages"),
@@ -211,7 +212,7 @@ bgv_call_resend(PG_FUNCTION_ARGS)
 				"first_block must be in this file, and not after last_block"),
 			errhint(
 				"Blocks are counted from the start of the relation, as in bgverify.findings."));
-	resent = bgv_resend(&segment.fork, first, last);
+	resent = bgv_resend(&segment.fork, first, last, PG_GETARG_BOOL(3));
 	bgv_row_bigint(&row, "pages_sent", resent.sent);
 	bgv_row_bigint(&row, "pages_refused", resent.refused);
 	bgv_row_text(&row, "detail", resent.refusal);

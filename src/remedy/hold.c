@@ -258,7 +258,12 @@ find_owner(BgvHold *hold, FormData_pg_class *form)
 					   &directory))
 		return false;
 	if (search.oid == RelationRelationId)
+	{
+		if (search_catalog(&directory, RelationRelationId, &search,
+						   &hold->class_block))
+			*form = search.row.class;
 		return directory.tablespace == fork->tablespace;
+	}
 	if (!OidIsValid(search.oid))
 		search =
 			(Search){.file = fork, .default_tablespace = directory.tablespace};
@@ -299,11 +304,14 @@ lock_and_work(void *argument)
 	if (!find_owner(hold, &form) || (OidIsValid(known) && form.oid != known))
 		return;
 	lock.relId = form.oid;
-	lock_relation(&lock, RowExclusiveLock);
+	lock_relation(&lock, hold->excludes_vacuum ? ShareUpdateExclusiveLock
+											   : RowExclusiveLock);
 	if (!find_owner(hold, &form) || form.oid != lock.relId)
 		return;
 	call->is_owned = true;
 	hold->owner.names.relid = form.oid;
+	hold->frozen_xid = form.relfrozenxid;
+	hold->min_multixact = form.relminmxid;
 	hold->owner.rules = bgv_class_rules(&form);
 	if (call->work == NULL)
 		return;

@@ -17,6 +17,13 @@ typedef struct BgvHold
 	/* Of the names, only the relid is set.  One that is set must stay true. */
 	BgvOwner owner;
 
+	/* Whether the work must wait for a vacuum to end, and keep the next out. */
+	bool excludes_vacuum;
+
+	/* As of the last hold; invalid if unknown. */
+	TransactionId frozen_xid;
+	MultiXactId min_multixact;
+
 	/* During the work: enough of a relation to read buffers and to extend. */
 	Relation relation;
 

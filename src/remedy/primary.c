@@ -21,6 +21,7 @@
 #include "remedy/lostfile.h"
 #include "remedy/repair.h"
 #include "remedy/resend.h"
+#include "remedy/vacuumed.h"
 #include "state/evidence.h"
 
 /* For a batch whose pages keep changing under the repair. */
@@ -43,6 +44,8 @@ typedef struct Work
 	/* For a held step. */
 	int new_file;
 	XLogRecPtr oldest_fetch;
+	TransactionId frozen_xid; /* that the new file's rows were compared with */
+	MultiXactId min_multixact;
 	BlockNumber objected;
 	char objection[2 * BGV_SENTENCE_SIZE];
 } Work;
@@ -175,6 +178,39 @@ first_planned(const BgvBatch *batch, BgvPlanned plan)
 	return NULL;
 }
 
+/* Does this page come back to a relation that has been without it? */
+static bool
+returns(const BgvBatchPage *page)
+{
+	return page->plan == BGV_WANTED || page->plan == BGV_FETCHED ||
+		   (page->plan == BGV_FROM_MEMORY &&
+			page->bad.state == BGV_PAGE_ABSENT);
+}
+
+/* Refuses a batch that vacuum has left behind, as far as the last hold tells.
+ */
+static bool
+still_fits(Work *work)
+{
+	const BgvRepair *repair = work->repair;
+
+	for (int i = 0; i < work->batch.count && repair->refusal == NULL; i++)
+	{
+		const BgvBatchPage *page = &work->batch.pages[i];
+		const char *objection;
+
+		if (!returns(page))
+			continue;
+		objection = bgv_index_objection(repair->finding, &page->bad);
+		if (objection == NULL && page->plan != BGV_WANTED)
+			objection =
+				bgv_horizon_objection(&repair->hold, work->batch.good[i].data);
+		if (objection != NULL)
+			refuse_block(work, page->bad.block, objection, "");
+	}
+	return repair->refusal == NULL;
+}
+
 /* Surveys and fetches.  Ends the batch where the relation ends. */
 static bool
 gather(Work *work, BlockNumber first, int count, bool is_new_file)
@@ -192,8 +228,7 @@ gather(Work *work, BlockNumber first, int count, bool is_new_file)
 		refuse_block(work, first, objection, "");
 	else
 		survey(work, first, count);
-	if (repair->refusal != NULL ||
-		(page = first_planned(batch, BGV_WANTED)) == NULL)
+	if (!still_fits(work) || (page = first_planned(batch, BGV_WANTED)) == NULL)
 		return repair->refusal == NULL;
 	objection = bgv_no_second_copy(&repair->hold.fork, &owner->rules);
 	if (objection != NULL)
@@ -202,6 +237,7 @@ gather(Work *work, BlockNumber first, int count, bool is_new_file)
 					 psprintf("%s, and %s", page->objection, objection), "");
 		return false;
 	}
+	repair->hold.excludes_vacuum = bgv_vacuum_may_have_missed(repair->finding);
 	work->supply.peers = bgv_repair_peers(repair);
 	if (!bgv_fetch(&work->supply, owner, batch))
 	{
@@ -240,6 +276,9 @@ install_batch(void *argument)
 	BgvWalScan *scan = &work->supply.scan;
 	const char *objection = NULL;
 
+	work->objection[0] = '\0';
+	if (!still_fits(work))
+		return;
 	work->objected = batch->first;
 	if (first_planned(batch, BGV_FETCHED) != NULL)
 		objection = bgv_wal_scan(scan, scan->start);
@@ -313,7 +352,7 @@ write_batch(Work *work, BlockNumber first, int count)
 	BgvBatch *batch = &work->batch;
 	PGAlignedBlock buffer;
 
-	if (!gather(work, first, count, true))
+	if (!gather(work, first, count, true) || !still_fits(work))
 		return false;
 	for (int i = 0; i < batch->count; i++)
 	{
@@ -367,9 +406,12 @@ link_file(void *argument)
 	Work *work = argument;
 	BlockNumber start = work->supply.scan.first;
 
-	if (scan_or_refuse(work) &&
-		!bgv_new_file_link(work->new_file, &work->repair->hold.fork,
-						   start / RELSEG_SIZE))
+	if (work->repair->hold.frozen_xid != work->frozen_xid ||
+		work->repair->hold.min_multixact != work->min_multixact)
+		refuse_block(work, start, "the table has been vacuumed meanwhile", "");
+	else if (scan_or_refuse(work) &&
+			 !bgv_new_file_link(work->new_file, &work->repair->hold.fork,
+								start / RELSEG_SIZE))
 		refuse_block(work, start, "the server has made its file anew meanwhile",
 					 "");
 }
@@ -417,6 +459,8 @@ rebuild_segment(Work *work, BlockNumber start, BlockNumber last)
 	int64 from_memory = 0;
 
 	work->supply.scan.first = start;
+	work->frozen_xid = repair->hold.frozen_xid;
+	work->min_multixact = repair->hold.min_multixact;
 	work->oldest_fetch = bgv_wal_flush();
 	if (XLogRecPtrIsInvalid(work->supply.scan.start))
 		(void) bgv_wal_scan(&work->supply.scan, work->oldest_fetch);

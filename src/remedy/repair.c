@@ -155,7 +155,7 @@ describe(const BgvRepair *repair)
 		"Wrote %s; the disk now holds a good copy.%s",
 		sources[0] != '\0' ? sources : "an empty file",
 		may_have_misled_indexes(repair)
-			? " The server did not refuse this damage, so indexes may have lost entries meanwhile: check the table with verify_relation(deep => true), or REINDEX it."
+			? " The server did not refuse this damage, so updates, deletions and constraints may have missed these rows, and indexes may have lost their entries: check the table with verify_relation(deep => true), or REINDEX it."
 			: "");
 }
 

@@ -23,6 +23,7 @@ typedef struct Resend
 	BgvHold hold;
 	BlockNumber first;
 	int count;
+	bool dry_run;
 	BgvResent result;
 } Resend;
 
@@ -101,7 +102,8 @@ send_chunk(void *argument)
 				"differs from what WAL says of it, as a sequence does, so an image could set a standby back");
 		else if (!is_writable)
 			refuse(resend, block, "is in a file that the server cannot write");
-		else if (log_image(hold, block, offer->pages[i].data))
+		else if (resend->dry_run ||
+				 log_image(hold, block, offer->pages[i].data))
 			resend->result.sent++;
 		else
 			refuse(resend, block, bgv_offered_phrases[BGV_OFFERED_DAMAGED]);
@@ -119,9 +121,10 @@ hold_or_fail(BgvHold *hold, BgvWork work, void *argument)
 
 /* The lock is held for one chunk at a time, so DDL hardly waits. */
 BgvResent
-bgv_resend(const BgvFork *fork, BlockNumber first, BlockNumber last)
+bgv_resend(const BgvFork *fork, BlockNumber first, BlockNumber last,
+		   bool dry_run)
 {
-	Resend resend = {.hold.fork = *fork, .first = first};
+	Resend resend = {.hold.fork = *fork, .first = first, .dry_run = dry_run};
 	const char *objection;
 
 	hold_or_fail(&resend.hold, NULL, NULL);

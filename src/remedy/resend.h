@@ -22,7 +22,7 @@ typedef struct BgvResent
 } BgvResent;
 
 extern BgvResent bgv_resend(const BgvFork *fork, BlockNumber first,
-							BlockNumber last);
+							BlockNumber last, bool dry_run);
 extern const char *bgv_no_second_copy(const BgvFork *fork,
 									  const BgvRules *rules);
 

@@ -120,40 +120,80 @@ check_medium(BgvRepair *repair, BlockNumber first, int count, XLogRecPtr before)
 	return pages[count - 1].state != BGV_PAGE_ABSENT;
 }
 
-/* Returns false if there is no more to do. */
-static bool
-heal_blocks(BgvRepair *repair, BgvPeer *primary, BlockNumber first,
-			BlockNumber last)
+static BlockNumber
+end_of_call(const BgvRepair *repair, BlockNumber first)
+{
+	return Min((uint64) first + BLOCKS_PER_CALL - 1, repair->last);
+}
+
+/* Returns NULL, with a refusal, unless all that was sent has been replayed. */
+static const PGresult *
+call_resend(BgvRepair *repair, BgvPeer *primary, BlockNumber first,
+			bool dry_run)
 {
 	char path[BGV_PATH_SIZE];
 	const PGresult *result;
-	XLogRecPtr before;
-	bool goes_on = true;
-	int count;
 
 	bgv_segment_path(&repair->hold.fork, first / RELSEG_SIZE, path);
 	result = bgv_peer_ask(
 		repair->peers, primary, false,
 		psprintf(
-			"SELECT pages_sent, pages_refused, pg_catalog.pg_wal_lsn_diff(end_lsn, '0/0'), detail, pg_catalog.pg_wal_lsn_diff(start_lsn, '0/0') FROM bgverify.resend(%s, %u, %u)",
-			quote_literal_cstr(path), first, last));
+			"SELECT pages_sent, pages_refused, pg_catalog.pg_wal_lsn_diff(end_lsn, '0/0'), detail, pg_catalog.pg_wal_lsn_diff(start_lsn, '0/0') FROM bgverify.resend(%s, %u, %u, %s)",
+			quote_literal_cstr(path), first, end_of_call(repair, first),
+			dry_run ? "true" : "false"));
 	if (result != NULL &&
 		(PQntuples(result) != 1 || PQnfields(result) != RESENT_COLUMNS))
 		bgv_peer_fail(primary, "its answer has the wrong size");
-	else if (result != NULL && bgv_result_number(result, 0, RESENT_REFUSED) > 0)
-		bgv_peer_fail(primary,
-					  psprintf("its %s", PQgetvalue(result, 0, RESENT_DETAIL)));
-	else if (result != NULL &&
-			 !await_replay(bgv_result_number(result, 0, RESENT_LSN)))
-		bgv_peer_fail(
-			primary,
-			"it has sent the pages, but this standby has not replayed them within bgverify.peer_timeout");
-	if (primary->state != BGV_PEER_READY)
+	else if (result != NULL)
 	{
-		bgv_repair_refuse(repair, "%s", bgv_peers_excuses(repair->peers));
-		return false;
+		if (!dry_run)
+			primary->pages_given += bgv_result_number(result, 0, RESENT_SENT);
+		if (bgv_result_number(result, 0, RESENT_REFUSED) > 0)
+			bgv_peer_fail(
+				primary,
+				psprintf("its %s", PQgetvalue(result, 0, RESENT_DETAIL)));
+		else if (!await_replay(bgv_result_number(result, 0, RESENT_LSN)))
+			bgv_peer_fail(
+				primary,
+				"this standby has not replayed its WAL within bgverify.peer_timeout");
 	}
-	primary->pages_given += bgv_result_number(result, 0, RESENT_SENT);
+	if (primary->state == BGV_PEER_READY)
+		return result;
+	bgv_repair_refuse(repair, "%s", bgv_peers_excuses(repair->peers));
+	return NULL;
+}
+
+/* A part of a lost file would turn errors into rows that are silently missed.
+ */
+static bool
+primary_has_all(BgvRepair *repair, BgvPeer *primary)
+{
+	for (BlockNumber first = repair->first;;
+		 first = end_of_call(repair, first) + 1)
+	{
+		const PGresult *result = call_resend(repair, primary, first, true);
+
+		if (result == NULL)
+			return false;
+		if (end_of_call(repair, first) == repair->last ||
+			(repair->is_open_ended &&
+			 bgv_result_number(result, 0, RESENT_SENT) == 0))
+			return true;
+	}
+}
+
+/* Returns false if there is no more to do. */
+static bool
+heal_blocks(BgvRepair *repair, BgvPeer *primary, BlockNumber first,
+			BlockNumber last)
+{
+	const PGresult *result = call_resend(repair, primary, first, false);
+	XLogRecPtr before;
+	bool goes_on = true;
+	int count;
+
+	if (result == NULL)
+		return false;
 	before = bgv_result_number(result, 0, RESENT_BEFORE);
 	for (BlockNumber block = first; block <= last; block += count)
 	{
@@ -182,7 +222,11 @@ bgv_repair_on_standby(BgvRepair *repair)
 		return;
 	}
 	if (objection == NULL && repair->finding->source != BGV_SOURCE_PAGES)
+	{
+		if (!primary_has_all(repair, primary))
+			return;
 		objection = bgv_make_room_for_replay(&repair->hold, first);
+	}
 	if (objection != NULL)
 	{
 		bgv_repair_refuse(repair, "The file cannot be repaired: %s.",
@@ -191,8 +235,7 @@ bgv_repair_on_standby(BgvRepair *repair)
 	}
 	for (;;)
 	{
-		BlockNumber last =
-			Min((uint64) first + BLOCKS_PER_CALL - 1, repair->last);
+		BlockNumber last = end_of_call(repair, first);
 
 		if (!heal_blocks(repair, primary, first, last) || last == repair->last)
 			return;

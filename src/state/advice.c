@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "access/xlog.h"
-#include "access/xlog.h"
 #include "access/xlog_internal.h"
 #include "catalog/pg_class_d.h"
 #include "utils/builtins.h"
@@ -133,7 +132,7 @@ standby_advice(const BgvFinding *finding)
 		"%so send the pages again, connect to the primary and run: SELECT * FROM bgverify.resend(%s%s);",
 		finding->source == BGV_SOURCE_PAGES
 			? "T"
-			: "First restart it, or replay may stop at a buffer of the lost part. Then, t",
+			: "First restart every standby that has this finding, or replay may stop at a buffer of the lost part. Then, t",
 		quote_literal_cstr(finding->path),
 		BlockNumberIsValid(finding->first)
 			? psprintf(", %u, %u", finding->first,
@@ -210,7 +209,9 @@ bgv_finding_advice(const BgvFinding *finding, bool repairable)
 		return repair_advice(
 			finding,
 			"The disk copy is damaged, but memory still holds a good one, so do not restart the server. To write it back");
-	if (bgv_settings.peers[0] != '\0' && has_second_copy(finding))
+	if (bgv_settings.peers[0] != '\0' && has_second_copy(finding) &&
+		(finding->names.relkind != RELKIND_INDEX ||
+		 bgv_kinds[finding->kind].server_rejects))
 		return repair_advice(
 			finding,
 			"Queries may fail or miss rows, and a write to these pages may send the damage to every standby. To fetch them from a standby now");

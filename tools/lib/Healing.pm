@@ -63,7 +63,11 @@ sub run
 	{
 		my $node = $nodes[ $count{faults}++ % @nodes ];
 		my $kind = (sort keys %faults)[ rand keys %faults ];
-		my $file = $node->data_dir . '/' . $paths{ shift @targets };
+		my $target = shift @targets;
+		my $file = $node->data_dir . "/$paths{$target}";
+
+		# Other damage to a primary's index may be for REINDEX.
+		$kind = 'file' if $node == $primary && $target =~ /_pkey/ && $kind ne 'noise';
 		my $crashes = $kind =~ /tail|file/ || rand() < 0.2;
 
 		$load->kill_kill if $crashes && $node == $primary;
