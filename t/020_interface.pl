@@ -84,10 +84,18 @@ for my $view (qw(status progress findings metrics endpoints relations finding_hi
 	is($node->sql_error("SET ROLE watcher; SELECT * FROM bgverify.$view"), '', "pg_monitor reads $view");
 	like($node->sql_error("SET ROLE mallory; SELECT * FROM bgverify.$view"), qr/permission denied/, 'others do not');
 }
-is( $node->sql(q{SELECT count(*) FROM pg_proc WHERE pronamespace = 'bgverify'::regnamespace
+my %peer_calls = (
+	get_greeting => '',
+	get_pages => '1, 1, 1, 1, 0, 0, 1',
+	get_unstored => '0',
+	mark_stored => '0, 1, 1',
+	resend => q{'base/1/1259'});
+is( $node->sql(q{SELECT string_agg(proname, ' ' ORDER BY proname) FROM pg_proc WHERE pronamespace = 'bgverify'::regnamespace
 		AND (has_function_privilege('mallory', oid, 'EXECUTE')
 			OR has_function_privilege('watcher', oid, 'EXECUTE') AND obj_description(oid) !~ '^internal')}),
-	0, 'functions that act are revoked');
+	join(' ', sort keys %peer_calls), 'functions that act are revoked, but for those of peers');
+like($node->sql_error("SET ROLE watcher; SELECT bgverify.$_($peer_calls{$_})"), qr/REPLICATION attribute/, "$_ checks its caller")
+  for sort keys %peer_calls;
 is( $node->sql(q{GRANT EXECUTE ON FUNCTION bgverify.verify_relation TO mallory;
 		SET ROLE mallory; SELECT first_block FROM bgverify.verify_relation('t')}),
 	3, 'and can be granted');
