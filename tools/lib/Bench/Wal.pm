@@ -43,9 +43,7 @@ sub decoding
 		{
 			$node->append_conf('postgresql.conf', "bgverify.read_mode = $mode");
 			$node->while_stopped(sub { output('cp', "$data/fresh", "$data/bgverify/fresh") });
-
-			# The second call has nothing to follow, and takes the time of the pass alone.
-			push @{ $seconds{$mode} }, seconds(sub { $node->verify }) - seconds(sub { $node->verify });
+			push @{ $seconds{$mode} }, seconds(sub { $node->verify });
 		}
 	}
 	report('WAL, MB', '%d; followed in the last round %d', split /\|/,
