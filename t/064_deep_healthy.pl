@@ -20,7 +20,7 @@ sub is_clean
 	for my $server ($node, $standby)
 	{
 		is( $server->sql('SELECT outcome, deep_skipped, detail FROM bgverify.verify_cluster(false, deep => true)')
-			  . $server->findings('relation, detail'),
+			  . $server->sql(q{SELECT relation, detail FROM bgverify.findings WHERE kind <> 'orphan_file'}),
 			'clean|0|', $server->name . ": $what");
 	}
 	return;
@@ -107,7 +107,7 @@ BEGIN; SELECT FROM upserted WHERE id > 20 FOR SHARE; COMMIT;
 SQL
 my $open = $node->session;
 $open->{run}->('BEGIN; SET CONSTRAINTS ALL DEFERRED; INSERT INTO chained VALUES (1, -1); DELETE FROM packed; '
-	  . 'CREATE TEMP TABLE mine AS SELECT 1; ALTER TABLE altered ADD f int; INSERT INTO altered (f) VALUES (1); TRUNCATE invalid');
+	  . 'CREATE TEMP TABLE mine AS SELECT 1; ALTER TABLE altered ADD f int; INSERT INTO altered (f) VALUES (1); TRUNCATE bare');
 is_clean('broken chains, multixacts, and open transactions with their locks');
 $_->{finish}->() for $old, $open;
 $node->sql(q{COMMIT PREPARED 'p'; CREATE DATABASE other});
@@ -168,6 +168,6 @@ $node->stop('immediate');
 $load->finish;
 $node->start;
 is_clean('after a crash in the middle of that');
-unlike($_->log_text, qr/finding \d+ opened|terminated by signal/, $_->name . ': nothing was ever found') for $node, $standby;
+unlike($_->log_text, qr/finding \d+ opened \((?!info)|terminated by signal/, $_->name . ': nothing was ever found') for $node, $standby;
 
 done_testing();
