@@ -82,11 +82,13 @@ check('twice');
 refill('twice');
 $node->sql('CHECKPOINT');
 is(check('twice'), 'zeroed_page|t', 'a zeroed page is written over');
+my $refilled = Bgverify::read_page($file, 3);
 zero($file, 3);
 check('twice');
 like($node->sql('SELECT r.* FROM bgverify.findings, bgverify.repair(id) r'), qr/^f\|.*written over/,
 	'to repair a second fault does not undo the first');
-is(check('twice'), 'zeroed_page|t', 'so it stays open');
+Bgverify::write_page($file, 3, $refilled);
+is(check('twice'), 'zeroed_page|t', 'nor does putting that page back by hand');
 $node->while_stopped(sub { $node->set_standby_mode });
 is(check('twice'), 'zeroed_page|t', 'on a node that has become a standby too');
 $node->promote;

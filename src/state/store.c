@@ -334,7 +334,12 @@ bgv_store_rename(BgvFinding *finding, const BgvNames *names)
 {
 	BgvFinding *target;
 
-	if (memcmp(&finding->names, names, sizeof(*names)) == 0)
+	if (finding->names.relid == names->relid &&
+		finding->names.table_relid == names->table_relid &&
+		finding->names.needs_plain_reindex == names->needs_plain_reindex &&
+		strcmp(finding->names.datname, names->datname) == 0 &&
+		strcmp(finding->names.relation, names->relation) == 0 &&
+		strcmp(finding->names.table_name, names->table_name) == 0)
 		return;
 	finding->names = *names;
 	target = bgv_store_begin_edit(finding->id);

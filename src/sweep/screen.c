@@ -124,7 +124,7 @@ mark_pages(Screening *screening)
 	const BgvPlanFile *file = screening->file;
 	BgvScan *scan = screening->scan;
 	BgvChunk *chunk = screening->chunk;
-	const char *buffers[BGV_CHUNK_PAGES];
+	const char *buffers[BGV_CHUNK_PAGES] = {0};
 	Mark mark = HEALTHY;
 	MapPage map;
 
@@ -147,14 +147,13 @@ mark_pages(Screening *screening)
 							  file->rules.layout))
 			*state = BGV_PAGE_STALE;
 
-		if (*state == BGV_PAGE_SOUND)
-			mark = HEALTHY;
-		else if (*state == BGV_PAGE_ABSENT || is_known(screening, i))
+		if (*state != BGV_PAGE_SOUND &&
+			(*state == BGV_PAGE_ABSENT || is_known(screening, i)))
 			mark = EXCUSED;
-		else if (*state != BGV_PAGE_ZERO)
+		else if (*state != BGV_PAGE_SOUND && *state != BGV_PAGE_ZERO)
 			mark = BAD;
-		else if (chunk->fork.fork == MAIN_FORKNUM ||
-				 chunk->fork.fork == INIT_FORKNUM)
+		else if (*state == BGV_PAGE_ZERO && (chunk->fork.fork == MAIN_FORKNUM ||
+											 chunk->fork.fork == INIT_FORKNUM))
 			mark = mark_zero_page(screening, block, buffers[i], &map,
 								  mark == ZERO_WITH_HISTORY);
 		else
