@@ -15,6 +15,7 @@ use Variant;
 use constant PAGE => Bgverify::PAGE;
 use constant COLD_TABLES => 12;
 
+my $deep_kinds = q{('heap', 'index', 'visibility_map')};
 my $conf = <<'CONF';
 shared_buffers = 2MB
 wal_retrieve_retry_interval = 200ms
@@ -88,7 +89,12 @@ sub run
 		my $name = $node->name;
 
 		$node->verify;
-		eval { $node->wait_for_sql('SELECT count(*) FROM bgverify.findings', 0) } or diag $node->findings('kind, relation, detail');
+		eval { $node->wait_for_sql("SELECT count(*) FROM bgverify.findings WHERE kind NOT IN $deep_kinds", 0) }
+		  or diag $node->findings('kind, relation, detail');
+
+		# A deep check that met the damage first has a finding that only it can close.
+		$node->sql('SELECT bgverify.verify_relation(coalesce(table_name, relation)::regclass, false, true) '
+			  . "FROM bgverify.findings WHERE kind IN $deep_kinds");
 		$count{repairs} += () = $node->log_text =~ /bgverify repaired finding/g;
 		is($node->verify, 'clean', "healing: $name has no open finding");
 		is(Peers::contents($node, undef, @cold, map { "pgbench_$_" } qw(accounts branches tellers history)),
