@@ -144,10 +144,10 @@ my $check = q{SELECT detail FROM bgverify.verify_relation('large', false, deep =
 $node->configure('bgverify.enabled' => 'off', 'bgverify.deep_memory' => '210kB');
 $node->sql('CREATE INDEX ON large ((-i)); CREATE INDEX ON large USING hash (i)');
 is($node->sql_error($check), '', 'indexes that do not fit together take turns');
-$node->sql('INSERT INTO large VALUES (0)');
-$node->while_stopped(sub { unlink $file; Bgverify::write_bytes($file, 0, $old); unlink glob $node->data_dir . '/bgverify/{ledger,fingerprints/*}' });
+my $row = $node->sql('INSERT INTO large VALUES (0) RETURNING ctid');
+$node->while_stopped(sub { unlink $file; Bgverify::write_bytes($file, 0, $old); unlink glob $node->data_dir . '/bgverify/{ledger,fingerprints.*}' });
 $node->configure('bgverify.deep_memory' => '80kB');
-like(join(',', map { $node->sql($check) } 1 .. 3), qr/^,,row \(44\d,\d+\) has no entry$/, 'a larger table is checked by shares');
+like(join(',', map { $node->sql($check) } 1 .. 3), qr/^,,row \Q$row\E has no entry$/, 'a larger table is checked by shares');
 like($node->sql(q{SELECT deep_missing FROM bgverify.relations WHERE relation = 'public.large'}), qr/only a share/, 'and says so');
 like($node->sql($check), qr/has no entry/, 'another share does not close the finding');
 
