@@ -18,6 +18,12 @@ typedef struct BgvCheck
 	List *doubts;
 	bool reads_toast; /* false if the TOAST table is known to be damaged */
 
+	/* What keeps findings from closing: see closing.c. */
+	List *watches;
+	bool met_unjudged_page;
+	bool met_deleting_row;
+	const BgvIndex *unsettled_duplicates; /* if a deletion is rolled back */
+
 	MemoryContext memory;	   /* lasts as long as the check */
 	MemoryContext step_memory; /* as long as the step */
 	MemoryContext scratch;	   /* is current in a step, which may reset it */
@@ -43,6 +49,7 @@ struct BgvDoubt
 	BgvSubject *subject;
 	BlockNumber block; /* of the subject; the finding names it */
 	BgvIndexFault index_fault;
+	TransactionId future_xid; /* the first in that block, if any */
 
 	ItemPointerData tid;
 	BlockNumber other_block;

@@ -1,8 +1,7 @@
 /*
  * deep.c
- *	  Takes one table and its indexes through the deep checks, and closes the
- *	  findings that a whole check has not met again.  Runs in a visitor or a
- *	  session.  docs/design.md is the map of this folder.
+ *	  Takes one table and its indexes through the deep checks.  Runs in a
+ *	  visitor or a session.  docs/design.md is the map of this folder.
  */
 #include "postgres.h"
 
@@ -10,6 +9,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "deep/closing.h"
 #include "deep/crashes.h"
 #include "deep/rowmap.h"
 #include "state/store.h"
@@ -116,6 +116,7 @@ prepare(BgvCheck *check)
 
 	leave_out_if(&table->heap, known.outcome);
 	leave_out_if(&table->map, look_up_findings(&table->map.file.fork).outcome);
+	bgv_watch_findings(check);
 	bgv_xacts_reset(known.has_deep_finding);
 	check->reads_toast =
 		!OidIsValid(table->toast_oid) ||
@@ -174,8 +175,7 @@ check_rows(BgvCheck *check, BlockNumber blocks, BgvSighting started)
 		bgv_note_outcome(&table->heap, BGV_DEEP_DAMAGED);
 	if (is_whole && table->heap.outcome == BGV_DEEP_COMPLETE)
 	{
-		bgv_store_close_unseen(BGV_SOURCE_DEEP, &table->heap.file.fork,
-							   started);
+		bgv_close_heap_findings(check, blocks, started);
 		if (table->map.outcome == BGV_DEEP_COMPLETE && table->heap.faults == 0)
 			bgv_store_close_unseen(BGV_SOURCE_DEEP, &table->map.file.fork,
 								   started);
@@ -201,8 +201,7 @@ check_index(BgvCheck *check, BgvIndex *index, BlockNumber blocks,
 	if (subject->is_gone || check->table->heap.is_gone)
 		return;
 	bgv_note_outcome(subject, coverage(check, blocks));
-	if (subject->outcome < BGV_DEEP_SHARE && check->table->heap.faults == 0)
-		bgv_store_close_unseen(BGV_SOURCE_DEEP, &subject->file.fork, started);
+	bgv_close_index_findings(check, index, started);
 	log_outcome(check->run, subject, 0);
 }
 

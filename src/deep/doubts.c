@@ -140,6 +140,7 @@ record(const BgvDoubt *doubt, const char *fault)
 		subject->kind == BGV_KIND_INDEX && bgv_doubted_index(doubt)->is_unique)
 		index_fault = BGV_INDEX_FAULT_MAY_HIDE_DUPLICATES;
 	finding.index_fault = index_fault;
+	finding.horizon = doubt->future_xid;
 	BGV_COPY_TEXT(finding.detail, fault);
 	subject->faults++;
 	if (subject->kind != BGV_KIND_HEAP)

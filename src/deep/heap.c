@@ -5,8 +5,13 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
+#include "utils/memutils.h"
+
 #include "page/vismap.h"
+#include "deep/closing.h"
 #include "deep/keys.h"
+#include "deep/matches.h"
 #include "deep/rowmap.h"
 #include "deep/unpack.h"
 
@@ -59,6 +64,7 @@ judge_page(BgvCheck *check, BgvDoubt *doubt)
 	/* Whether such a page has lost its rows is for the sweep to say. */
 	if (page == NULL)
 		return bgv_file_page_is_empty(file) ? NULL : file->fault;
+	doubt->future_xid = bgv_first_future_xid(page, ReadNextTransactionId());
 	fault = bgv_judge_rows(check, page, doubt->block, &rows);
 	if (fault != NULL)
 		return describe_fault(doubt->block, rows.culprit, -1, fault);
@@ -123,8 +129,10 @@ judge_pointer(BgvCheck *check, BgvDoubt *doubt)
 	Datum value;
 
 	if (page == NULL ||
-		bgv_judge_rows(check, page, doubt->block, &rows) != NULL ||
-		offset > rows.count || rows.fates[offset] != BGV_ROW_LIVE ||
+		bgv_judge_rows(check, page, doubt->block, &rows) != NULL)
+		return NULL;
+	bgv_watch_page(check, doubt->block, page, &rows);
+	if (offset > rows.count || rows.fates[offset] != BGV_ROW_LIVE ||
 		bgv_row_decode(check, page, offset) != NULL ||
 		!is_pointer(check, doubt->column))
 		return NULL;
@@ -220,8 +228,12 @@ mark_other_places(const BgvRowMap *map, const char *page, const BgvRows *rows,
 		roots[rows->live[offset]] = offset;
 		if (rows->live[offset] != InvalidOffsetNumber)
 			continue;
-		mark = bgv_is_chain_root(page, offset) ? BGV_MARK_NOT_LIVE
-											   : BGV_MARK_NO_ROW;
+		if (!bgv_is_chain_root(page, offset))
+			mark = BGV_MARK_NO_ROW;
+		else if (bgv_row_is_being_deleted(page, rows, offset))
+			mark = BGV_MARK_DELETING;
+		else
+			mark = BGV_MARK_NOT_LIVE;
 		for (int i = 0; i < map->column_count; i++)
 			map->columns[i].marks[before + offset] = mark;
 	}
@@ -243,6 +255,9 @@ screen_rows(BgvCheck *check, RowScan *scan, const char *page,
 	{
 		if (rows->fates[offset] < BGV_ROW_DELETED)
 			continue;
+
+		/* Unpacked, the values of one page can take hundreds of megabytes. */
+		MemoryContextReset(check->scratch);
 		if (bgv_row_decode(check, page, offset) != NULL)
 			return false;
 		if (check->row.any_packed && with_rules && check->reads_toast &&
@@ -277,6 +292,9 @@ screen_page(BgvCheck *check, RowScan *scan)
 		is_sound = screen_rows(check, scan, page, &rows, marking);
 	if (marking)
 		bgv_rowmap_end_page(check->rows, count, is_sound);
+	if (is_sound)
+		bgv_watch_page(check, scan->block, page, &rows);
+	check->met_unjudged_page |= !is_sound;
 	if (!is_sound && scan->block >= scan->rules_from)
 		bgv_raise_doubt(
 			check, (BgvDoubt){judge_page, &check->table->heap, scan->block});

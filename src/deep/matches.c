@@ -52,19 +52,55 @@ bgv_absent_row_fault(BgvCheck *check, BgvDoubt *doubt)
 					doubt->block, TID_PARTS(&doubt->tid));
 }
 
-/* Is a version of that row live?  With "decode", it becomes check->row. */
-static bool
-find_live_row(BgvCheck *check, const ItemPointerData *tid, bool decode)
+/* Is a deletion or an update of that chain's last row still undecided? */
+bool
+bgv_row_is_being_deleted(const char *page, const BgvRows *rows,
+						 OffsetNumber root)
+{
+	const ItemIdData *item = bgv_item_at(page, root);
+	int version = ItemIdIsRedirected(item) ? ItemIdGetRedirect(item) : root;
+
+	for (int links = 0; links < rows->count && version >= FirstOffsetNumber &&
+						version <= rows->count;
+		 links++)
+	{
+		if (rows->fates[version] != BGV_ROW_DELETED ||
+			!HeapTupleHeaderIsHotUpdated(bgv_row_at(page, version)))
+			return rows->fates[version] == BGV_ROW_DELETING;
+		version = bgv_row_at(page, version)->t_ctid.ip_posid;
+	}
+	return false;
+}
+
+/*
+ * Is that row live, being deleted, or neither?  With "decode", a live one
+ * becomes check->row.
+ */
+static BgvRowFate
+find_row(BgvCheck *check, const ItemPointerData *tid, bool decode)
 {
 	BlockNumber block = ItemPointerGetBlockNumberNoCheck(tid);
 	const char *page = bgv_file_read(&check->table->heap.file, block);
 	BgvRows rows;
 
-	return page != NULL && bgv_is_chain_root(page, tid->ip_posid) &&
-		   bgv_judge_rows(check, page, block, &rows) == NULL &&
-		   rows.live[tid->ip_posid] != InvalidOffsetNumber &&
-		   (!decode ||
-			bgv_row_decode(check, page, rows.live[tid->ip_posid]) == NULL);
+	if (page == NULL || !bgv_is_chain_root(page, tid->ip_posid) ||
+		bgv_judge_rows(check, page, block, &rows) != NULL)
+		return BGV_ROW_NONE;
+	if (rows.live[tid->ip_posid] != InvalidOffsetNumber)
+		return !decode || bgv_row_decode(check, page,
+										 rows.live[tid->ip_posid]) == NULL
+				   ? BGV_ROW_LIVE
+				   : BGV_ROW_NONE;
+	if (!bgv_row_is_being_deleted(page, &rows, tid->ip_posid))
+		return BGV_ROW_NONE;
+	check->met_deleting_row = true;
+	return BGV_ROW_DELETING;
+}
+
+static bool
+find_live_row(BgvCheck *check, const ItemPointerData *tid, bool decode)
+{
+	return find_row(check, tid, decode) == BGV_ROW_LIVE;
 }
 
 static bool
@@ -142,19 +178,26 @@ judge_duplicate(BgvCheck *check, BgvDoubt *doubt)
 	BgvIndex *index = bgv_doubted_index(doubt);
 	BgvEntry entries[2];
 	int offsets[2] = {0, 0};
+	BgvRowFate fates[2];
 
 	if (!find_entry(index, doubt->other_block, &doubt->other_tid, &offsets[0],
 					&entries[0]) ||
 		!find_entry(index, doubt->block, &doubt->tid, &offsets[1],
 					&entries[1]) ||
 		bgv_compare_keys(check, index, &entries[0], &entries[1]) != 0 ||
-		!find_live_row(check, &doubt->other_tid, false) ||
-		!find_live_row(check, &doubt->tid, false))
+		(fates[0] = find_row(check, &doubt->other_tid, false)) ==
+			BGV_ROW_NONE ||
+		(fates[1] = find_row(check, &doubt->tid, false)) == BGV_ROW_NONE)
 		return NULL;
 	for (int i = 0; i < index->shape.key_columns; i++)
 	{
 		if (entries[0].nulls[i] && !index->nulls_are_equal)
 			return NULL;
+	}
+	if (fates[0] != BGV_ROW_LIVE || fates[1] != BGV_ROW_LIVE)
+	{
+		check->unsettled_duplicates = index;
+		return NULL;
 	}
 	doubt->index_fault = BGV_INDEX_FAULT_DUPLICATES;
 	return psprintf("uniqueness is violated: rows " TID_FORMAT
@@ -222,6 +265,10 @@ match_unique(BgvCheck *check, BgvMatcher *matcher, BlockNumber block,
 								   block, .tid = *tid,
 								   .other_block = matcher->holders_block,
 								   .other_tid = matcher->holder});
+
+	/* Such a row must not stand between two live ones. */
+	if (matcher->has_holder && mark != NULL && *mark == BGV_MARK_DELETING)
+		return;
 	matcher->has_holder = true;
 	matcher->holder = *tid;
 	matcher->holders_block = block;

@@ -21,6 +21,8 @@ typedef struct BgvMatcher
 	BlockNumber next_block; /* of the map, in the search for absent entries */
 } BgvMatcher;
 
+extern bool bgv_row_is_being_deleted(const char *page, const BgvRows *rows,
+									 OffsetNumber root);
 extern bool bgv_row_seems_absent(BgvCheck *check, const uint16 *mark,
 								 const ItemPointerData *tid);
 extern const char *bgv_absent_row_fault(BgvCheck *check, BgvDoubt *doubt);

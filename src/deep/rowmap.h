@@ -12,6 +12,7 @@ enum
 {
 	BGV_MARK_NO_ROW,   /* no entry may point here */
 	BGV_MARK_NOT_LIVE, /* any entry may */
+	BGV_MARK_DELETING, /* likewise, but the row may yet stay */
 	BGV_MARK_ANY_KEY,  /* likewise, and the row is live */
 	BGV_MARK_FIRST_KEY
 };

@@ -95,7 +95,9 @@ typedef struct BgvFinding
 	BgvFate fate;
 	BgvReplacementMark mark;
 
-	/* What tells a restored page from one made of the damage: see restored.c.
+	/*
+	 * What tells a restored page from one made of the damage: see restored.c.
+	 * A deep finding's horizon is the first future ID in its rows, if any.
 	 */
 	XLogRecPtr wal_end;	   /* when it was found */
 	XLogRecPtr redo;	   /* of the last checkpoint then */

@@ -44,6 +44,17 @@ bgv_finding_reaches(const BgvFinding *earlier, const BgvFinding *later)
 	return (uint64) earlier->last + 1 >= later->first;
 }
 
+/* No horizon means no proof for pages, but no future ID in a deep finding. */
+static TransactionId
+merged_horizon(const BgvFinding *a, const BgvFinding *b)
+{
+	if (a->source == BGV_SOURCE_DEEP && (!TransactionIdIsValid(a->horizon) ||
+										 !TransactionIdIsValid(b->horizon)))
+		return Max(a->horizon, b->horizon);
+	return TransactionIdPrecedes(b->horizon, a->horizon) ? b->horizon
+														 : a->horizon;
+}
+
 /* Takes over all but the blocks.  A proof must hold for both parts. */
 void
 bgv_finding_absorb(BgvFinding *target, const BgvFinding *seen)
@@ -59,9 +70,7 @@ bgv_finding_absorb(BgvFinding *target, const BgvFinding *seen)
 	target->fate = seen->fate == BGV_FATE_ON_DISK ? seen->fate : target->fate;
 	target->wal_end = Min(target->wal_end, seen->wal_end);
 	target->redo = Min(target->redo, seen->redo);
-	if (!TransactionIdIsValid(seen->horizon) ||
-		TransactionIdPrecedes(seen->horizon, target->horizon))
-		target->horizon = seen->horizon;
+	target->horizon = merged_horizon(target, seen);
 	target->stale_lsn = Max(target->stale_lsn, seen->stale_lsn);
 	target->had_copy &= seen->had_copy;
 	target->exposed |= seen->exposed;
