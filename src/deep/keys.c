@@ -12,6 +12,7 @@
 #include "access/sysattr.h"
 #include "common/hashfn.h"
 #include "executor/executor.h"
+#include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"
 #include "utils/fmgroids.h"
 
@@ -49,11 +50,11 @@ code_of(BgvCheck *check, BgvIndex *index)
 	return index->code;
 }
 
-static ExprState *
-prepare_expression(BgvKeyCode *code, Expr *expression)
+static Expr *
+plan_expression(BgvKeyCode *code, Expr *expression)
 {
 	pull_varattnos((Node *) expression, 1, &code->sources);
-	return ExecInitExpr(expression_planner(expression), NULL);
+	return expression_planner(expression);
 }
 
 static void
@@ -63,12 +64,17 @@ prepare_expressions(BgvCheck *check, const BgvIndex *index, BgvKeyCode *code)
 	List *trees = index->expressions ? stringToNode(index->expressions) : NIL;
 	ListCell *cell;
 
+	/* As the server runs it: a null ends it, before a clause that would fail.
+	 */
 	if (index->predicate != NULL)
-		code->predicate =
-			prepare_expression(code, stringToNode(index->predicate));
+		code->predicate = ExecInitQual(
+			make_ands_implicit(canonicalize_qual(
+				plan_expression(code, stringToNode(index->predicate)), false)),
+			NULL);
 	foreach(cell, trees)
 		code->expressions =
-			lappend(code->expressions, prepare_expression(code, lfirst(cell)));
+			lappend(code->expressions,
+					ExecInitExpr(plan_expression(code, lfirst(cell)), NULL));
 	code->context = CreateStandaloneExprContext();
 	code->context->ecxt_scantuple = MakeSingleTupleTableSlot(
 		CreateTupleDescCopy(check->table->columns), &TTSOpsVirtual);
@@ -131,7 +137,7 @@ fetch_source(BgvCheck *check, int column)
 }
 
 static bool
-fill_slot(BgvCheck *check, const BgvKeyCode *code)
+fill_slot(BgvCheck *check, BgvIndex *index, const BgvKeyCode *code)
 {
 	TupleTableSlot *slot = code->context->ecxt_scantuple;
 	bool whole_row =
@@ -146,6 +152,12 @@ fill_slot(BgvCheck *check, const BgvKeyCode *code)
 			 bms_is_member(i + 1 - FirstLowInvalidHeapAttributeNumber,
 						   code->sources));
 
+		if (is_used && !bgv_shape_suits_functions(&check->table->shapes[i]))
+		{
+			index->keys_unknown = true;
+			bgv_note_outcome(&index->subject, BGV_DEEP_OPAQUE_TYPE);
+			return false;
+		}
 		if (is_used && !fetch_source(check, i))
 			return false;
 		slot->tts_values[i] = check->row.values[i];
@@ -159,17 +171,13 @@ static BgvKeyResult
 evaluate(BgvCheck *check, BgvIndex *index, BgvKeyCode *code, BgvEntry *key)
 {
 	int next = 0;
-	bool isnull;
 
 	if (code->context == NULL)
 		prepare_expressions(check, index, code);
 	ResetExprContext(code->context);
-	if (!fill_slot(check, code))
+	if (!fill_slot(check, index, code))
 		return BGV_KEY_UNKNOWN;
-	if (code->predicate != NULL &&
-		(!DatumGetBool(ExecEvalExprSwitchContext(code->predicate, code->context,
-												 &isnull)) ||
-		 isnull))
+	if (!ExecQual(code->predicate, code->context))
 		return BGV_KEY_NOT_WANTED;
 	for (int i = 0; i < index->shape.columns; i++)
 	{

@@ -5,8 +5,8 @@
  *
  * Two things cannot be tried with other values.  An application's own settings
  * are unknown.  And no other search_path is safe to run under: without the
- * writers' path most names raise an error, but an operator on an extension's
- * type silently becomes a built-in one, as citext's "=" becomes that of text.
+ * writers' path most names raise an error, but a function can catch that, and
+ * an overloaded name silently becomes a built-in one, as citext's "=" does.
  */
 #include "postgres.h"
 
@@ -14,16 +14,10 @@
 #include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/fmgroids.h"
 
 #include "compat.h"
 #include "deep/opaque.h"
-
-typedef struct Survey
-{
-	bool has_own_type;
-	bool looks_names_up;
-	bool reads_settings;
-} Survey;
 
 static bool
 has_own_search_path(HeapTuple function)
@@ -38,51 +32,56 @@ has_own_search_path(HeapTuple function)
 				  "search_path=", strlen("search_path=")) != NULL;
 }
 
+static bool node_may_read_session(Node *node, void *seen);
+
+/* "seen" points at the list of the functions that have been looked into. */
 static bool
-survey_function(Oid oid, void *argument)
+function_may_read_session(Oid oid, void *seen)
 {
-	Survey *survey = argument;
-	HeapTuple function = SearchSysCacheCopy1(PROCOID, ObjectIdGetDatum(oid));
+	List **functions = seen;
+	HeapTuple function;
 	Oid language;
 	bool isnull;
-	char *source;
+	Datum body;
 
-	if (oid < FirstNormalObjectId || function == NULL)
+	if (oid < FirstNormalObjectId)
+		return oid == F_CURRENT_SETTING_TEXT ||
+			   oid == F_CURRENT_SETTING_TEXT_BOOL;
+	function = SearchSysCacheCopy1(PROCOID, ObjectIdGetDatum(oid));
+	if (function == NULL || list_member_oid(*functions, oid))
 		return false;
+	*functions = lappend_oid(*functions, oid);
 	language = ((Form_pg_proc) GETSTRUCT(function))->prolang;
 	if (language == INTERNALlanguageId || language == ClanguageId)
 		return false;
-	source = TextDatumGetCString(
-		SysCacheGetAttr(PROCOID, function, Anum_pg_proc_prosrc, &isnull));
-	survey->reads_settings |= strcasestr(source, "current_setting") != NULL;
 
-	/* A body in the standard's form has no source, and its names are bound. */
-	survey->looks_names_up |=
-		source[0] != '\0' && !has_own_search_path(function);
-	return false;
+	/* The names of a body in the standard's form are bound. */
+	body = SysCacheGetAttr(PROCOID, function, Anum_pg_proc_prosqlbody, &isnull);
+	if (!isnull)
+		return node_may_read_session(stringToNode(TextDatumGetCString(body)),
+									 seen);
+	body = SysCacheGetAttr(PROCOID, function, Anum_pg_proc_prosrc, &isnull);
+	return !has_own_search_path(function) ||
+		   strcasestr(TextDatumGetCString(body), "current_setting") != NULL;
 }
 
 static bool
-survey_node(Node *node, void *argument)
+node_may_read_session(Node *node, void *seen)
 {
-	Survey *survey = argument;
-
 	if (node == NULL)
 		return false;
-	if (IsA(node, Var))
-		survey->has_own_type |= ((Var *) node)->vartype >= FirstNormalObjectId;
-	(void) check_functions_in_node(node, survey_function, survey);
-	return expression_tree_walker(node, survey_node, survey);
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, node_may_read_session, seen,
+								 0);
+	return check_functions_in_node(node, function_may_read_session, seen) ||
+		   expression_tree_walker(node, node_may_read_session, seen);
 }
 
 /* "tree" is as pg_index has it, or NULL. */
 bool
 bgv_tree_may_read_session(const char *tree)
 {
-	Survey survey = {0};
+	List *seen = NIL;
 
-	if (tree != NULL)
-		(void) survey_node(stringToNode(tree), &survey);
-	return survey.reads_settings ||
-		   (survey.has_own_type && survey.looks_names_up);
+	return tree != NULL && node_may_read_session(stringToNode(tree), &seen);
 }

@@ -272,12 +272,15 @@ weigh_error(BgvCheck *check, Trouble *trouble, const ErrorData *error)
 bool
 bgv_run_steps(BgvCheck *check, BgvSubject *subject, BgvStep step, void *state)
 {
-	Trouble trouble = {0};
+	/* A doubt that is settled says nothing of the step that keeps failing. */
+	Trouble of_steps = {0};
+	Trouble of_doubts = {0};
 	bool finished = false;
 
 	while (check->doubts != NIL ||
 		   (!finished && !bgv_subject_is_done(check, subject)))
 	{
+		Trouble *trouble = check->doubts != NIL ? &of_doubts : &of_steps;
 		bool settled;
 		ErrorData *error =
 			check->doubts != NIL
@@ -290,13 +293,13 @@ bgv_run_steps(BgvCheck *check, BgvSubject *subject, BgvStep step, void *state)
 
 		if (error != NULL)
 		{
-			outcome = weigh_error(check, &trouble, error);
+			outcome = weigh_error(check, trouble, error);
 			FreeErrorData(error);
 		}
 		else if (deadline == 0 || last_step_ms < SLOW_STEP_MS ||
 				 (last_evaluated == NULL && !current_subject->runs_users_code))
-			trouble = (Trouble){0};
-		else if (++trouble.slow_steps == MAX_SLOW_STEPS)
+			*trouble = (Trouble){0};
+		else if (++trouble->slow_steps == MAX_SLOW_STEPS)
 		{
 			outcome = BGV_DEEP_TOO_SLOW;
 			evaluated = last_evaluated;
@@ -304,7 +307,7 @@ bgv_run_steps(BgvCheck *check, BgvSubject *subject, BgvStep step, void *state)
 		if (outcome == BGV_DEEP_COMPLETE)
 			continue;
 		give_up(check, subject, evaluated, outcome);
-		trouble = (Trouble){0};
+		*trouble = (Trouble){0};
 	}
 	return finished;
 }

@@ -15,11 +15,12 @@
 #include "access/gin.h"
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "access/xlog.h"
 #include "catalog/indexing.h"
 #include "catalog/pg_am_d.h"
 #include "catalog/pg_collation_d.h"
 #include "catalog/pg_index.h"
-#include "catalog/pg_type_d.h"
+#include "catalog/pg_type.h"
 #include "commands/tablespace.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
@@ -72,6 +73,19 @@ alignment_of(char code)
 	return (uint8) att_align_nominal(1, code);
 }
 
+/* Do the functions of this type of varying length follow nothing inside it? */
+static bool
+is_flat(Oid type)
+{
+	char category;
+	bool is_preferred;
+
+	get_type_category_preferred(type, &category, &is_preferred);
+	return category == TYPCATEGORY_STRING || category == TYPCATEGORY_NETWORK ||
+		   category == TYPCATEGORY_BITSTRING || type == BYTEAOID ||
+		   type == JSONOID || type == XMLOID;
+}
+
 static BgvShape
 shape_of(Form_pg_attribute column)
 {
@@ -100,10 +114,25 @@ shape_of(Form_pg_attribute column)
 		get_typlenbyvalalign(element, &shape.element_length, &by_value,
 							 &alignment);
 		shape.element_alignment = alignment_of(alignment);
+		shape.element_type = element;
 		if (shape.element_length != -2)
 			shape.content = BGV_CONTENT_ARRAY;
+		shape.has_unchecked_insides =
+			shape.element_length < 0 && !is_flat(getBaseType(element));
 	}
+	else
+		shape.has_unchecked_insides = !is_flat(type);
 	return shape;
+}
+
+/*
+ * A damaged length inside a range, a row or an extension's value crashes the
+ * function that gets it.  Only a page's checksum vouches for those.
+ */
+bool
+bgv_shape_suits_functions(const BgvShape *shape)
+{
+	return !shape->has_unchecked_insides || DataChecksumsEnabled();
 }
 
 static void
@@ -194,8 +223,14 @@ describe_keys(BgvIndex *index, Relation relation, TupleDesc table_columns)
 		index->shape.shapes[i] =
 			shape_of(TupleDescAttr(RelationGetDescr(relation), i));
 		index->columns[i].source = form->indkey.values[i];
-		if (i < form->indnkeyatts)
-			describe_order(index, relation, i);
+		if (i >= form->indnkeyatts)
+			continue;
+		describe_order(index, relation, i);
+		if (!bgv_shape_suits_functions(&index->shape.shapes[i]))
+		{
+			index->subject.outcome = BGV_DEEP_OPAQUE_TYPE;
+			index->subject.is_finished = true;
+		}
 	}
 	if (relation->rd_rel->relam != BTREE_AM_OID)
 		return;

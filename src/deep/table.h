@@ -69,6 +69,7 @@ typedef struct BgvTable
 	bool runs_users_code;
 } BgvTable;
 
+extern bool bgv_shape_suits_functions(const BgvShape *shape);
 extern BgvTable *bgv_table_describe(Oid relid, Oid *culprit);
 extern void bgv_table_refresh(BgvTable *table, Oid *culprit);
 extern bool bgv_table_may_have_changed(void);

@@ -172,11 +172,14 @@ bgv_toast_read(BgvCheck *check, BgvToastRead *read, int chunks)
 				return fault;
 		}
 	}
-	if (cursor.fault != NULL)
-		return psprintf("cannot be looked up in the TOAST table's index: %s",
-						cursor.fault);
 	read->is_whole = (int64) read->next_chunk * TOAST_MAX_CHUNK_SIZE >=
 					 VARATT_EXTERNAL_GET_EXTSIZE(read->pointer);
+
+	/* Any number of dead entries can follow the last chunk. */
+	if (cursor.fault != NULL &&
+		!(read->is_whole && cursor.fault == bgv_search_too_long))
+		return psprintf("cannot be looked up in the TOAST table's index: %s",
+						cursor.fault);
 	return read->is_whole ? NULL
 						  : psprintf("lacks chunk %d in the TOAST table",
 									 read->next_chunk);

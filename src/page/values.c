@@ -11,6 +11,7 @@
 #include "access/detoast.h"
 #include "access/toast_compression.h"
 #include "access/tupmacs.h"
+#include "catalog/pg_type_d.h"
 #include "port/pg_bitutils.h"
 #include "utils/array.h"
 #include "utils/jsonb.h"
@@ -70,6 +71,15 @@ inner_size(const char *data, size_t room)
 }
 
 static bool
+inner_numeric_fits(const char *data, size_t room)
+{
+	size_t size = inner_size(data, room);
+	size_t header = size > 0 && VARATT_IS_1B(data) ? VARHDRSZ_SHORT : VARHDRSZ;
+
+	return size > 0 && numeric_fits(data + header, size - header);
+}
+
+static bool
 jsonb_fits(const char *data, size_t length, int depth)
 {
 	uint32 header = length >= sizeof(uint32) ? word_at(data, 0) : 0;
@@ -91,7 +101,7 @@ jsonb_fits(const char *data, size_t length, int depth)
 			(entry & JENTRY_TYPEMASK) > JENTRY_ISCONTAINER)
 			return false;
 		child = data + base + aligned;
-		if (JBE_ISNUMERIC(entry) && inner_size(child, end - aligned) == 0)
+		if (JBE_ISNUMERIC(entry) && !inner_numeric_fits(child, end - aligned))
 			return false;
 		if (JBE_ISCONTAINER(entry) && depth < MAX_JSONB_DEPTH &&
 			!jsonb_fits(child, end - aligned, depth + 1))
@@ -99,6 +109,13 @@ jsonb_fits(const char *data, size_t length, int depth)
 		start = end;
 	}
 	return true;
+}
+
+/* Functions in C often make an array of one of these for another. */
+static bool
+is_text(Oid type)
+{
+	return type == TEXTOID || type == VARCHAROID || type == BPCHAROID;
 }
 
 /* Offsets count from the four-byte header that the server would give it. */
@@ -111,6 +128,7 @@ array_fits(const BgvShape *shape, const char *data, size_t length)
 	size_t bitmap;
 	size_t offset;
 	bool has_nulls;
+	Oid type;
 
 	if (size < sizeof(ArrayType))
 		return false;
@@ -120,6 +138,10 @@ array_fits(const BgvShape *shape, const char *data, size_t length)
 	has_nulls = offset != 0;
 	if (dimensions == 0)
 		return true;
+	type = word_at(data, offsetof(ArrayType, elemtype) - VARHDRSZ);
+	if (type != shape->element_type &&
+		!(is_text(type) && is_text(shape->element_type)))
+		return false;
 	if (dimensions > MAXDIM || bitmap > size)
 		return false;
 	for (size_t i = 0; i < dimensions; i++)

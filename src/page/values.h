@@ -23,6 +23,10 @@ typedef struct BgvShape
 	BgvContent content;
 	int16 element_length; /* for an array */
 	uint8 element_alignment;
+	Oid element_type;
+
+	/* It may hold lengths or offsets that no rule here checks. */
+	bool has_unchecked_insides;
 } BgvShape;
 
 typedef struct BgvValues

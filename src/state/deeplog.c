@@ -32,6 +32,8 @@ const BgvDeepOutcomeInfo bgv_deep_outcomes[] = {
 		"its keys depend on settings, so they were not compared with the rows"},
 	[BGV_DEEP_SHARE] = {
 		"too large for bgverify.deep_memory, so only a share of the rows was compared with the indexes"},
+	[BGV_DEEP_OPAQUE_TYPE] = {
+		"without data checksums, values of its types are not given to functions"},
 	[BGV_DEEP_DAMAGED] = {
 		"left out for an open finding", .is_skip = true, .is_explained = true},
 	[BGV_DEEP_CRASHED] = {

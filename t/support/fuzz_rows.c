@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type_d.h"
+
 #include "common/pg_lzcompress.h"
 
 #include "compat.h"
@@ -22,8 +24,8 @@ static const BgvShape some_shapes[] = {
 	{-1, 4, false},
 	{-1, 4, false, BGV_CONTENT_NUMERIC},
 	{-1, 4, false, BGV_CONTENT_JSONB},
-	{-1, 4, false, BGV_CONTENT_ARRAY, 4, 4},
-	{-1, 4, false, BGV_CONTENT_ARRAY, -1, 4},
+	{-1, 4, false, BGV_CONTENT_ARRAY, 4, 4, INT4OID},
+	{-1, 4, false, BGV_CONTENT_ARRAY, -1, 4, TEXTOID},
 	{8, 8, true},
 	{1, 1, true},
 	{16, 8, false},
