@@ -25,6 +25,9 @@ CREATE TABLE masked AS SELECT generate_series(1, 2) id;
 CREATE INDEX masked_i ON masked (id);
 CREATE TABLE wrong AS TABLE masked;
 CREATE INDEX wrong_i ON wrong (id);
+CREATE TABLE partial AS SELECT generate_series(1, 9) id;
+CREATE INDEX partial_i ON partial (id) WHERE id < 5;
+UPDATE partial SET id = 8 WHERE id = 2;
 CREATE TABLE future (id int);
 CREATE TABLE killed (id int);
 CREATE TABLE zeroed (id int);
@@ -36,13 +39,13 @@ INSERT INTO refilled VALUES (1), (2);
 CHECKPOINT;
 SQL
 
-my %file = map { $_ => $node->file_of($_) } qw(vary masked wrong future killed zeroed refilled);
+my %file = map { $_ => $node->file_of($_) } qw(vary masked wrong partial future killed zeroed refilled);
 my $good_page = Bgverify::read_page($file{zeroed}, 1);
 my $soon = pack 'V', $node->sql('SELECT pg_current_xact_id()') + 100;
 my $never = pack 'V', 0x7654_3210;
 $node->while_stopped(
 	sub {
-		Pages::patch_tuple($file{$_}, 0, 1, 24, pack 'V', 7) for qw(vary masked wrong);
+		Pages::patch_tuple($file{$_}, 0, 1, 24, pack 'V', 7) for qw(vary masked wrong partial);
 		Pages::patch_tuple($file{future}, 0, 1, 0, $soon);
 		Pages::patch_tuple($file{$_}, 0, 1, 0, $never) for qw(killed refilled);
 		Pages::patch_tuple($file{zeroed}, 1, 1, 0, $never);
@@ -66,6 +69,10 @@ sub stays_open
 	my ($relation, $name) = @_;
 	return is(open_after_check($relation, 'id'), $id{$relation}, $name);
 }
+
+like(open_after_check('partial_i'), qr/row \(0,1\), which fails the index's predicate/, 'an entry too many is found');
+$node->sql('DELETE FROM partial WHERE id = 7');
+is(open_after_check('partial_i'), '', 'but not for rows that were deleted or updated');
 
 my $session = $node->session;
 $session->{run}->('BEGIN; DELETE FROM dup WHERE v = 0; DELETE FROM chunk; DELETE FROM wrong');

@@ -211,7 +211,7 @@ mark_live_row(BgvCheck *check, uint32 place)
 					BGV_MARK_AWAITED;
 		else
 			*mark = result == BGV_KEY_UNKNOWN ? BGV_MARK_ANY_KEY
-											  : BGV_MARK_NOT_LIVE;
+											  : BGV_MARK_UNWANTED;
 	}
 }
 

@@ -158,11 +158,19 @@ judge_entry(BgvCheck *check, BgvDoubt *doubt)
 	while (find_entry(index, doubt->block, &doubt->tid, &offset, &entry))
 	{
 		const char *fault = bgv_absent_row_fault(check, doubt);
+		BgvKeyResult result;
 
 		if (fault != NULL)
 			return fault;
-		if (find_live_row(check, &doubt->tid, true) &&
-			bgv_row_key(check, index, &key) == BGV_KEY_MADE &&
+		if (!find_live_row(check, &doubt->tid, true))
+			continue;
+		result = bgv_row_key(check, index, &key);
+		if (result == BGV_KEY_NOT_WANTED &&
+			!keys_turn_out_to_vary(check, index, true))
+			return psprintf("an entry in block %u points at row " TID_FORMAT
+							", which fails the index's predicate",
+							doubt->block, TID_PARTS(&doubt->tid));
+		if (result == BGV_KEY_MADE &&
 			!bgv_same_entry(check, index, &entry, &key) &&
 			!keys_turn_out_to_vary(check, index, false))
 			return psprintf("an entry in block %u points at row " TID_FORMAT
@@ -309,7 +317,8 @@ bgv_match_entry(BgvCheck *check, BgvMatcher *matcher, BlockNumber block,
 
 		if (mark != NULL)
 			*mark &= ~BGV_MARK_AWAITED;
-		if (mark != NULL && *mark >= BGV_MARK_FIRST_KEY
+		if (mark != NULL &&
+					(*mark >= BGV_MARK_FIRST_KEY || *mark == BGV_MARK_UNWANTED)
 				? *mark != key_mark && !index->keys_unknown
 				: bgv_row_seems_absent(check, mark, tid))
 			bgv_raise_doubt(check, (BgvDoubt){judge_entry, &index->subject,

@@ -11,6 +11,7 @@
 enum
 {
 	BGV_MARK_NO_ROW,   /* no entry may point here */
+	BGV_MARK_UNWANTED, /* nor here, as the live row fails the predicate */
 	BGV_MARK_NOT_LIVE, /* any entry may */
 	BGV_MARK_DELETING, /* likewise, but the row may yet stay */
 	BGV_MARK_ANY_KEY,  /* likewise, and the row is live */
