@@ -43,6 +43,11 @@ CREATE INDEX ON bound (hashed(s));
 SET app.salt = 'x';
 INSERT INTO bound VALUES ('a');
 
+CREATE FUNCTION is_recent(timestamptz) RETURNS bool IMMUTABLE LANGUAGE sql RETURN $1 >= now();
+CREATE TABLE aging (at timestamptz);
+CREATE INDEX ON aging (at) WHERE is_recent(at);
+INSERT INTO aging VALUES (now());
+
 CREATE TABLE guarded (j jsonb);
 CREATE INDEX ON guarded ((j ->> 'v')) WHERE j ->> 't' = 'int' AND (j ->> 'v')::int > 0;
 INSERT INTO guarded VALUES ('{"t": "int", "v": "1"}'), ('{"v": "abc"}');
@@ -66,7 +71,7 @@ CREATE OR REPLACE FUNCTION compare(int, int) RETURNS int IMMUTABLE LANGUAGE sql 
 SQL
 
 like(check($_), qr/^\|its keys depend on settings[^|]*$/, "$_: another result under pinned settings is no finding")
-  for qw(catching overloaded bound);
+  for qw(catching overloaded bound aging);
 is(check('guarded'), '', 'a predicate ends at its first null');
 like(check('failing'), qr/^\|its check raised an error$/, 'dismissed doubts do not keep a failing step going');
 is(check('listed'), '', 'a healthy array');

@@ -14,7 +14,7 @@
 #include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
 #include "nodes/nodeFuncs.h"
-#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 
 #include "compat.h"
 #include "deep/opaque.h"
@@ -45,8 +45,7 @@ function_may_read_session(Oid oid, void *seen)
 	Datum body;
 
 	if (oid < FirstNormalObjectId)
-		return oid == F_CURRENT_SETTING_TEXT ||
-			   oid == F_CURRENT_SETTING_TEXT_BOOL;
+		return func_volatile(oid) != PROVOLATILE_IMMUTABLE;
 	function = SearchSysCacheCopy1(PROCOID, ObjectIdGetDatum(oid));
 	if (function == NULL || list_member_oid(*functions, oid))
 		return false;
@@ -70,6 +69,8 @@ node_may_read_session(Node *node, void *seen)
 {
 	if (node == NULL)
 		return false;
+	if (IsA(node, SQLValueFunction))
+		return true;
 	if (IsA(node, Query))
 		return query_tree_walker((Query *) node, node_may_read_session, seen,
 								 0);
