@@ -28,15 +28,20 @@ sub crc32c
 	return $crc ^ 0xFFFFFFFF;
 }
 
-# The first table of template1 has the same path on every major.
+# The first table of template1 has the same path on every major.  It is filled
+# without WAL, so that its pages are older than a finding from another cluster.
 sub damaged_cluster
 {
 	my ($name, $receiver) = @_;
 	my $node = Bgverify->launch($name, extension => 0, conf => <<'CONF');
 bgverify.overdue_after = 0
 bgverify.remind_after = 0
+wal_level = minimal
+max_wal_senders = 0
+wal_skip_threshold = 0
 CONF
-	my $table = $node->create_table('orders', 2000, 'template1');
+	$node->sql('CREATE TABLE orders AS SELECT generate_series(1, 2000) id', 'template1');
+	my $table = $node->file_of('orders', 'template1');
 
 	$node->sql('CREATE EXTENSION bgverify');
 	Receiver::set_webhooks($node, $receiver->endpoints('ops'));
