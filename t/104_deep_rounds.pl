@@ -72,14 +72,18 @@ SQL
 	$node->restart;
 	ok($node->wait_for_sql(q{SELECT count(*) FROM bgverify.findings WHERE relation = 'public.words_ours'}, 1),
 		'and so has one that differs from the last look, with no pass');
+
+	# No recheck of its finding shall come between the measurements below.
 	$node->sql('DROP TABLE words');
+	run_pass();
 }
 
-# The last made is checked first.  The index of "large" has 2,500 pages.
+# The last made is checked first.  The index of "large" has over 5,000 pages,
+# so that it outlasts those measurements on a machine that stalls.
 $node->sql(<<'SQL');
 CREATE TABLE last (i int PRIMARY KEY);
 CREATE TABLE large AS SELECT generate_series(1, 100000) i;
-CREATE INDEX large_i ON large (i) WITH (fillfactor = 10);
+CREATE INDEX large_i ON large (i, i, i, i, i, i, i, i, i, i) WITH (fillfactor = 10);
 CREATE TABLE early (i int PRIMARY KEY);
 CHECKPOINT;
 SQL
